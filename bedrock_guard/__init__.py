@@ -1,0 +1,33 @@
+"""Repairs Amazon Bedrock Converse requests inside boto3."""
+
+# This file runs as the interpreter starts, so it imports nothing, not even typing.
+__version__ = "0.1.0"
+__all__ = ["Repair", "Report", "attach", "install", "repair", "uninstall"]
+
+_HOMES = {
+    "Repair": "engine",
+    "Report": "settings",
+    "attach": "activation",
+    "initialize_client_plugin": "activation",
+    "install": "activation",
+    "repair": "engine",
+    "uninstall": "activation",
+}
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .activation import attach, install, uninstall
+    from .engine import Repair, repair
+    from .settings import Report
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        value = globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,159 @@
+"""The one walk over every request. It repairs nothing: it tells the rules where to look.
+
+Plain text, calls, results, reasoning and tool specs pass. Any other block is marked under its
+kind, so a mark means "worth a look", and only a rule decides whether there is a fault.
+The loops are flat because a function call per block would double the cost of the guard.
+"""
+
+from typing import Any
+
+from .blocks import Json
+from .limits import is_tool_id, is_tool_name
+
+# The positions under each sign. A sign is a block kind, a request field, or one of these:
+Marks = dict[str, list[float]]
+EMPTY = "a message with no content"
+OPENING = "a first message that is not the user's"
+UNANSWERED = "calls that the next message does not answer one to one"
+STRAY = "a result that the last message did not ask for"
+OTHER_ROLE = "a message from neither user nor assistant"
+NO_TOOLS = "tool blocks, and perhaps no tools"
+
+# The positions of the two lists that Bedrock reads ahead of the messages.
+TOOLS, SYSTEM = -2, -1
+
+_WRONG_TYPE = (AttributeError, KeyError, TypeError)
+_ANYTHING = (
+    *("text", "toolUse", "toolResult", "json", "reasoningContent", "guardContent"),
+    *("image", "document", "cachePoint", "toolAddition", "toolRemoval"),
+    *(EMPTY, UNANSWERED, STRAY, NO_TOOLS),
+)
+
+
+def survey(request: Json) -> Marks:
+    marks: Marks = {}
+    valid_names: set[str] = set()
+    if "toolConfig" in request:
+        _survey_tools(request["toolConfig"], valid_names, marks)
+    if "system" in request:
+        _survey_system(request["system"], marks)
+    messages = request.get("messages")
+    if isinstance(messages, (list, tuple)):
+        _survey_messages(messages, valid_names, marks)
+    if "toolConfig" not in request and (valid_names or marks):
+        marks[NO_TOOLS] = []
+    return marks
+
+
+def _mark(marks: Marks, position: int, *signs: str) -> None:
+    for sign in signs:
+        marks.setdefault(sign, []).append(position)
+
+
+def _survey_tools(config: Any, valid_names: set[str], marks: Marks) -> None:
+    try:
+        tools = config["tools"]
+        if not len(tools) or "cachePoint" in tools[0].keys():  # noqa: SIM118 (dicts only)
+            _mark(marks, TOOLS, "toolSpec", "cachePoint", NO_TOOLS)
+        for tool in tools:
+            if spec := tool.get("toolSpec"):
+                name, schema = spec["name"], spec["inputSchema"]["json"]
+                if (
+                    name not in valid_names
+                    and is_tool_name(name)
+                    and spec.get("description", True)
+                    and schema.get("type")
+                    and schema.get("properties", True) is not None
+                ):
+                    valid_names.add(name)
+                else:
+                    _mark(marks, TOOLS, "toolSpec")
+    except _WRONG_TYPE:
+        _mark(marks, TOOLS, "toolSpec")
+
+
+def _survey_system(system: Any, marks: Marks) -> None:
+    try:
+        if len(system) and "cachePoint" in system[0].keys():  # noqa: SIM118 (dicts only)
+            _mark(marks, SYSTEM, "cachePoint")
+        for block in system:
+            text = block.get("text", "other kinds pass")
+            if not text or text.isspace():
+                _mark(marks, SYSTEM, "system", "cachePoint")
+    except _WRONG_TYPE:
+        _mark(marks, SYSTEM, "system")
+
+
+def _survey_messages(messages: Any, valid_names: set[str], marks: Marks) -> None:
+    if not messages:
+        marks[EMPTY] = []
+    elif not isinstance(messages[0], dict) or messages[0].get("role") != "user":
+        _mark(marks, 0, OPENING)
+
+    open_calls: set[str] = set()
+    asked_at = 0
+    for index, message in enumerate(messages):
+        try:
+            role, content = message["role"], message["content"]
+            if not len(content):  # len() also keeps us from reading a file or a generator
+                _mark(marks, index, EMPTY)
+
+            if role == "user":
+                for block in content:
+                    if (text := block.get("text")) is not None:
+                        if not text or text.isspace():
+                            _mark(marks, index, "text")
+                    elif (result := block.get("toolResult")) is not None:
+                        try:
+                            open_calls.remove(result["toolUseId"])
+                        except KeyError:
+                            _mark(marks, index, STRAY)
+                        parts = result["content"]
+                        if not len(parts):
+                            _mark(marks, index, "toolResult")
+                        for part in parts:
+                            if (text := part.get("text")) is not None:
+                                if not text or text.isspace():
+                                    _mark(marks, index, "toolResult")
+                            elif not isinstance(part.get("json"), dict):
+                                _mark(marks, index, "toolResult", *part)
+                    else:
+                        _mark(marks, index, *block)
+                if open_calls:
+                    _mark(marks, asked_at, UNANSWERED)
+                    open_calls.clear()
+
+            elif role == "assistant":
+                if open_calls:
+                    _mark(marks, asked_at, UNANSWERED)
+                    open_calls.clear()
+                asked_at = index
+                for block in content:
+                    if (text := block.get("text")) is not None:
+                        if not text or text.isspace():
+                            _mark(marks, index, "text")
+                    elif (call := block.get("toolUse")) is not None:
+                        call_id, name = call["toolUseId"], call["name"]
+                        if call_id in open_calls:
+                            _mark(marks, index, UNANSWERED)
+                        open_calls.add(call_id)
+                        if not (is_tool_id(call_id) and isinstance(call["input"], dict)):
+                            _mark(marks, index, "toolUse")
+                        elif name not in valid_names:
+                            if is_tool_name(name):
+                                valid_names.add(name)
+                            else:
+                                _mark(marks, index, "toolUse")
+                    elif "toolResult" in block:
+                        _mark(marks, index, *_ANYTHING)
+                    elif "reasoningContent" not in block:
+                        _mark(marks, index, *block)
+
+            else:
+                _mark(marks, index, OTHER_ROLE)
+        except _WRONG_TYPE:
+            _mark(marks, index, *_ANYTHING)
+            _mark(marks, asked_at, UNANSWERED)
+            open_calls.clear()
+    if open_calls:
+        _mark(marks, asked_at, UNANSWERED)
