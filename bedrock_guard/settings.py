@@ -1,0 +1,62 @@
+"""The options of install() and attach(), with the environment laid over them."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from .engine import Repair
+from .plan import Plan, checked_timing, plan_for
+from .startup import switch, warn_once
+
+RULES_VARIABLE = "BEDROCK_GUARD_RULES"
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What `on_repair` gets for a call that needed repairs. `applied` is false in report mode."""
+
+    operation: str
+    model_id: str
+    repairs: tuple[Repair, ...]
+    applied: bool
+
+
+OnRepair = Callable[[Report], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    applies: bool
+    plan: Plan
+    on_repair: OnRepair | None
+
+
+def settings_for(
+    mode: str, rules: Mapping[str, str] | None, on_repair: OnRepair | None
+) -> Settings:
+    if mode not in ("repair", "report"):
+        raise ValueError(f"unknown mode {mode!r}; the modes are 'repair' and 'report'")
+    if on_repair is not None and not callable(on_repair):
+        raise TypeError(f"on_repair must be callable, not {type(on_repair).__name__}")
+    asked = plan_for({} if rules is None else rules)
+    plan = (
+        plan_for({**(rules or {}), **overrides})
+        if (overrides := rules_from_environment())
+        else asked
+    )
+    return Settings(mode == "repair" and switch() != "report", plan, on_repair)
+
+
+def rules_from_environment() -> dict[str, str]:
+    rules: dict[str, str] = {}
+    problems = []
+    for entry in os.environ.get(RULES_VARIABLE, "").lower().split(","):
+        name, _, timing = (part.strip() for part in entry.partition("="))
+        if name or timing:
+            try:
+                rules[name] = checked_timing(name, timing)
+            except ValueError as error:
+                problems.append(str(error))
+    if problems:
+        warn_once(f"ignoring part of {RULES_VARIABLE}: {'. '.join(problems)}")
+    return rules
