@@ -1,0 +1,317 @@
+"""What only some models reject, each under the name that `define_model(rejects=...)` takes."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any
+
+from .api_checks import not_an_object
+from .shapes import FROM_MODEL, Json, Refusal, blocks, bodies, kind, messages, tools, turns
+
+QUIRKS: dict[str, Callable[[Json], Refusal | None]] = {}
+
+TOKEN_LIMIT = 8192
+
+_PREFILL = "This model does not support assistant message prefill. The conversation must end with a user message."
+_NO_RESULT = "messages.2: `tool_use` ids were found without `tool_result` blocks immediately after: tooluse_1. Each `tool_use` block must have a corresponding `tool_result` block in the next message."
+
+
+def _quirk(name: str, applies: Callable[[Json], Any], message: str, status: int = 400) -> None:
+    code = "ValidationException" if status == 400 else "AccessDeniedException"
+    refusal = Refusal(message, code, status, from_model=True)
+    QUIRKS[name] = lambda request: refusal if applies(request) else None
+
+
+def _unsupported(name: str, field: str, applies: Callable[[Json], Any]) -> None:
+    short = field.split()[0]
+    suffix = field.removeprefix(short)
+    message = f"This model doesn't support the {short} field{suffix}. Remove {short} and try again."
+    _quirk(name, applies, message)
+
+
+def _shape(role: str, pattern: str) -> Callable[[Json], bool]:
+    """Whether a turn of this role, written as `text toolUse ...`, matches the pattern."""
+    return lambda request: any(
+        re.search(pattern, " ".join(map(_label, turn))) for turn in turns(request, role)
+    )
+
+
+def _label(block: Json) -> str:
+    if "document" in block:
+        return "pdf" if block["document"].get("format") == "pdf" else "document"
+    if "toolUse" in block and "type" in block["toolUse"]:
+        return "server"
+    return "space" if block.get("text", "").isspace() else kind(block)
+
+
+def _all(wanted: str, request: Json) -> list[Any]:
+    return [body for _, body in blocks(request, wanted)]
+
+
+def _roles(request: Json) -> list[str]:
+    return [message["role"] for message in messages(request)]
+
+
+def _prefill_text(request: Json) -> str:
+    if _roles(request)[-1:] != ["assistant"]:
+        return ""
+    return str(list(turns(request, "assistant"))[-1][-1].get("text", ""))
+
+
+def _result_parts(request: Json) -> list[Json]:
+    return [part for result in _all("toolResult", request) for part in result["content"]]
+
+
+def _has_blank_result(request: Json) -> bool:
+    empty = any(not result["content"] for result in _all("toolResult", request))
+    return empty or any(not text.strip() for text in bodies(_result_parts(request), "text"))
+
+
+def _ids_outside(pattern: str) -> Callable[[Json], bool]:
+    return lambda request: any(
+        not re.fullmatch(pattern, call["toolUseId"]) for call in _all("toolUse", request)
+    )
+
+
+def _has_empty_key(value: Any) -> bool:
+    if isinstance(value, dict):
+        return "" in value or _has_empty_key(list(value.values()))
+    return isinstance(value, list) and any(map(_has_empty_key, value))
+
+
+def _thoughts(request: Json) -> list[Json]:
+    return bodies(_all("reasoningContent", request), "reasoningText")
+
+
+def _points(request: Json) -> Iterator[tuple[str, Json]]:
+    """Each cache point, in the order that a model reads them, with the block before it."""
+    contents = (message["content"] for message in messages(request))
+    for content in (tools(request), request.get("system", []), *contents):
+        before = ""
+        for block in content:
+            if "cachePoint" in block:
+                yield before, block["cachePoint"]
+            else:
+                before = _label(block)
+
+
+def _point_after(*labels: str) -> Callable[[Json], bool]:
+    return lambda request: any(before in labels for before, _ in _points(request))
+
+
+def _ttls(request: Json) -> list[str]:
+    return [point.get("ttl", "5m") for _, point in _points(request)]
+
+
+def _config(request: Json) -> Json:
+    return dict(request.get("inferenceConfig", {}))
+
+
+def _extra(request: Json) -> Json:
+    return dict(request.get("additionalModelRequestFields") or {})
+
+
+def _thinking(request: Json) -> bool:
+    return bool(_extra(request).get("thinking", {}).get("type") == "enabled")
+
+
+def _choice(request: Json) -> str:
+    return kind(request.get("toolConfig", {}).get("toolChoice", {}))
+
+
+# Turns
+_quirk(
+    "leading-assistant",
+    lambda request: _roles(request)[:1] == ["assistant"],
+    "A conversation must start with a user message. Try again with a conversation that starts with a user message.",
+)
+_quirk(
+    "same-role-twice",
+    lambda request: any(one == other for one, other in pairwise(_roles(request))),
+    "A conversation must alternate between user and assistant roles. Make sure the conversation alternates between user and assistant roles and try again.",
+)
+_quirk("prefill", lambda request: _roles(request)[-1:] == ["assistant"], FROM_MODEL + _PREFILL)
+_quirk(
+    "prefill-whitespace",
+    lambda request: _prefill_text(request)[-1:].isspace(),
+    FROM_MODEL + "messages: final assistant content cannot end with trailing whitespace",
+)
+
+# Text
+_quirk(
+    "whitespace",
+    lambda request: any(text.isspace() for text in _all("text", request)),
+    FROM_MODEL + "messages: text content blocks must contain non-whitespace text",
+)
+_quirk(
+    "blank-result",
+    _has_blank_result,
+    FROM_MODEL + "messages: text content blocks must be non-empty",
+)
+_quirk(
+    "lone-surrogate",
+    lambda request: re.search("[\ud800-\udfff]", json.dumps(request, ensure_ascii=False)),
+    FROM_MODEL + "The request body is not valid JSON: no low surrogate in string: line 1 column 9",
+)
+
+# Tool blocks
+_quirk("text-after-call", _shape("assistant", "toolUse.* text"), FROM_MODEL + _NO_RESULT)
+_quirk("text-after-call-as-prefill", _shape("assistant", "toolUse.* text"), FROM_MODEL + _PREFILL)
+_quirk(
+    "result-not-first",
+    _shape("user", r"\b(?!toolResult)\w+ toolResult"),
+    FROM_MODEL
+    + "messages.2: Did not find 1 `tool_result` block(s) at the beginning of this message. Messages following `tool_use` blocks must begin with a matching number of `tool_result` blocks.",
+)
+_quirk("document-beside-result", _shape("user", "toolResult.* document"), FROM_MODEL + _NO_RESULT)
+_quirk(
+    "content-beside-result",
+    _shape("user", r"^(?=.*toolResult).*\b(?!toolResult)\w"),
+    "messages.2.content: Conversation blocks and tool result blocks cannot be provided in the same turn.",
+)
+_quirk(
+    "text-beside-call",
+    _shape("assistant", r"^(?=.*toolUse).*\btext"),
+    "messages.1.content: Conversation blocks and tool use blocks cannot be provided in the same turn.",
+)
+_unsupported(
+    "result-status",
+    "status",
+    lambda request: any("status" in result for result in _all("toolResult", request)),
+)
+_unsupported(
+    "result-image",
+    "image for user messages",
+    lambda request: bodies(_result_parts(request), "image"),
+)
+_quirk(
+    "punctuated-id",
+    _ids_outside("[a-zA-Z0-9_-]+"),
+    FROM_MODEL + "messages.1.content.0.tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'",
+)
+_quirk(
+    "id-not-nine-characters",
+    _ids_outside("[a-zA-Z0-9]{9}"),
+    FROM_MODEL + "Tool call id was tooluse_1 but must be a-z, A-Z, 0-9, with a length of 9.",
+)
+_quirk(
+    "empty-key",
+    lambda request: any(_has_empty_key(call["input"]) for call in _all("toolUse", request)),
+    not_an_object("messages.1.content.0.toolUse.input"),
+)
+
+# Reasoning
+_quirk(
+    "reasoning",
+    lambda request: _all("reasoningContent", request),
+    "User messages cannot contain reasoning content. Please remove the reasoning content and try again.",
+)
+_unsupported(
+    "reasoning-signature",
+    "reasoningContent.reasoningText.signature",
+    lambda request: any("signature" in thought for thought in _thoughts(request)),
+)
+_unsupported(
+    "reasoning-text", "reasoningContent.reasoningText.text for assistant messages", _thoughts
+)
+_quirk(
+    "unsigned-reasoning",
+    lambda request: any(not thought.get("signature") for thought in _thoughts(request)),
+    FROM_MODEL + "messages.1.content.0.thinking.signature: Field required",
+)
+_quirk(
+    "stale-signature",  # the stand-in cannot verify a signature, so a bad one says so itself
+    lambda request: any("stale" in thought.get("signature", "") for thought in _thoughts(request)),
+    FROM_MODEL + "messages.1.content.0: Invalid `signature` in `thinking` block",
+)
+_quirk(
+    "reasoning-only-turn",
+    _shape("assistant", "^(reasoningContent ?|space ?)+$"),
+    FROM_MODEL + _PREFILL,
+)
+_quirk(
+    "reasoning-last",
+    _shape("assistant", "reasoningContent$"),
+    FROM_MODEL + "messages.1: The final block in an assistant message cannot be `thinking`.",
+)
+
+# Cache points
+_quirk(
+    "cache",
+    _ttls,
+    "You invoked an unsupported model or your request did not allow prompt caching. See the documentation for more information.",
+    status=403,
+)
+_quirk(
+    "five-cache-points",
+    lambda request: len(_ttls(request)) > 4,
+    FROM_MODEL + "A maximum of 4 blocks with cache_control may be provided. Found 5.",
+)
+_quirk(
+    "cache-after-document",
+    _point_after("document"),
+    FROM_MODEL + "messages.0.content.2.type: Field required",
+)
+_quirk(
+    "cache-ttl-order",
+    lambda request: ("5m", "1h") in pairwise(_ttls(request)),
+    FROM_MODEL
+    + "messages.0.content.0.cache_control.ttl: a ttl='1h' cache_control block must not come after a ttl='5m' cache_control block.",
+)
+_quirk(
+    "cache-in-tools",
+    _point_after("toolSpec", "systemTool"),
+    FROM_MODEL
+    + "Malformed input request: #/toolConfig/tools/1: extraneous key [cachePoint] is not permitted, please reformat your input and try again.",
+)
+_quirk(
+    "cache-after-tool-block",
+    _point_after("toolUse", "toolResult"),
+    FROM_MODEL
+    + "Malformed input request: #/messages/2/content/0: extraneous key [cachePoint] is not permitted, please reformat your input and try again.",
+)
+_quirk(
+    "cache-ttl",
+    lambda request: "1h" in _ttls(request),
+    "Extended TTL prompt caching is only supported for Anthropic models.",
+)
+
+# Settings
+_quirk(
+    "temperature-with-top-p",
+    lambda request: {"temperature", "topP"} <= _config(request).keys(),
+    FROM_MODEL
+    + "`temperature` and `top_p` cannot both be specified for this model. Please use only one.",
+)
+_quirk(
+    "temperature-deprecated",
+    lambda request: "temperature" in _config(request),
+    FROM_MODEL + "`temperature` is deprecated for this model.",
+)
+_quirk(
+    "temperature-with-thinking",
+    lambda request: _thinking(request) and _config(request).get("temperature", 1) != 1,
+    FROM_MODEL + "`temperature` may only be set to 1 when thinking is enabled.",
+)
+_unsupported("temperature", "temperature", lambda request: "temperature" in _config(request))
+_unsupported("top-p", "topP", lambda request: "topP" in _config(request))
+_unsupported("top-k", "top_k", lambda request: "top_k" in _extra(request))
+_quirk(
+    "max-tokens",
+    lambda request: _config(request).get("maxTokens", 0) > TOKEN_LIMIT,
+    f"The maximum tokens you requested exceeds the model limit of {TOKEN_LIMIT}. Try again with a maximum tokens value that is lower than {TOKEN_LIMIT}.",
+)
+_unsupported("stop-sequences", "stopSequences", lambda request: "stopSequences" in _config(request))
+_unsupported("any-tool", "toolConfig.toolChoice.any", lambda request: _choice(request) == "any")
+_unsupported("one-tool", "toolConfig.toolChoice.tool", lambda request: _choice(request) == "tool")
+_quirk(
+    "forced-tool-with-thinking",
+    lambda request: _thinking(request) and _choice(request) in ("any", "tool"),
+    FROM_MODEL + "Thinking may not be enabled when tool_choice forces tool use.",
+)
+_unsupported(
+    "strict",
+    "strict",
+    lambda request: any("strict" in spec for spec in bodies(tools(request), "toolSpec")),
+)

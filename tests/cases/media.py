@@ -1,0 +1,118 @@
+from .notation import (
+    ATTACHED,
+    CLAUDE,
+    CP,
+    GPT_5_6,
+    JPEG,
+    PIXTRAL,
+    PNG,
+    A,
+    Case,
+    U,
+    doc,
+    healed,
+    img,
+    req,
+    res,
+    unchanged,
+    use,
+)
+
+MOVED = "[the image from this tool result follows the results]"
+
+
+def showing(*content):
+    return req(U("see", *content))
+
+
+def guarded(label):
+    return showing({"guardContent": img(label, JPEG)})
+
+
+CASES = [
+    *(
+        Case(f"document name {bad!a:.30}", "document-name", showing(doc(bad)), showing(doc(good)))
+        for bad, good in [
+            ("Résumé.pdf", "Resume pdf"),
+            ("Łódź  Ærø", "Lodz AEro"),
+            ("a\u00a0b\tc", "a b c"),
+            ("a  b", "a b"),
+            ("報告", "document"),
+            ("", "document"),
+            (None, "document"),
+            ("x" * 201, "x" * 200),
+        ]
+    ),
+    Case(
+        "repeated document names",
+        "document-name",
+        req(U("see", doc("a"), doc("a")), A(use("a")), U(res("a", doc("a"), doc("a (2)")))),
+        req(
+            U("see", doc("a"), doc("a (2)")),
+            A(use("a")),
+            U(res("a", doc("a (3)"), doc("a (2) (2)"))),
+        ),
+    ),
+    Case(
+        "repeated name with a trailing space",
+        "document-name",
+        showing(doc("a "), doc("a ")),
+        showing(doc("a "), doc("a (2)")),
+    ),
+    unchanged("underscores and outer spaces in a name", showing(doc(" my_notes [1] ")), CLAUDE),
+    Case("document alone", "document-without-text", req(U(doc())), req(U(doc(), ATTACHED))),
+    Case(
+        "document and a cache point",
+        "document-without-text",
+        req(U(doc(), CP)),
+        req(U(doc(), ATTACHED, CP)),
+        CLAUDE,
+    ),
+    unchanged("document inside a result", req(U("q"), A(use("a")), U(res("a", doc()))), CLAUDE),
+    *(
+        Case(
+            f"{bad} label on {data[:4]!a}",
+            "image-format",
+            showing(img(bad, data)),
+            showing(img(good, data)),
+        )
+        for bad, data, good in [
+            ("jpg", JPEG, "jpeg"),
+            ("png", JPEG, "jpeg"),
+            ("JPEG", PNG, "png"),
+            ("png", b"GIF89a", "gif"),
+            ("png", b"RIFF\n\0\0\0WEBP", "webp"),
+            ("JPG", b"", "jpeg"),
+            ("image/png", b"", "png"),
+        ]
+    ),
+    Case(
+        "mislabelled image in a result",
+        "image-format",
+        req(U("q"), A(use("a")), U(res("a", img("jpeg")))),
+        req(U("q"), A(use("a")), U(res("a", img()))),
+    ),
+    Case(
+        "mislabelled guarded image",
+        "image-format",
+        guarded("png"),
+        guarded("jpeg"),
+        fails_unguarded=False,
+    ),
+    unchanged("image of unknown bytes", showing(img("png", b"????"))),
+    healed(
+        "image in a result",
+        "result-image",
+        GPT_5_6,
+        req(U("q"), A(use("a"), use("b")), U(res("a", img()), res("b"), "t")),
+        req(U("q"), A(use("a"), use("b")), U(res("a", MOVED), res("b"), img(), "t")),
+    ),
+    healed(
+        "image in a result, with nothing allowed beside it",
+        "result-image content-beside-result",
+        PIXTRAL,
+        req(U("q"), A(use("a")), U(res("a", img()))),
+        req(U("q"), A(use("a")), U(res("a", MOVED)), A("[tool results received]"), U(img())),
+        resends=2,
+    ),
+]

@@ -1,0 +1,58 @@
+from .notation import (
+    CLAUDE,
+    CLAUDE_3,
+    GPT_5_6,
+    MISTRAL_LARGE,
+    OPUS_4_8,
+    THINKING,
+    U,
+    healed,
+    req,
+    unchanged,
+)
+
+
+def asking(**options):
+    return req(U("q"), **options)
+
+
+CASES = [
+    unchanged("temperature with topP", asking(temperature=0.5, topP=0.9), CLAUDE_3),
+    healed("not both", "sampling", CLAUDE, asking(temperature=0, topP=0.9), asking(temperature=0)),
+    healed(
+        "temperature deprecated",
+        "sampling",
+        OPUS_4_8,
+        asking(temperature=0.5, maxTokens=9),
+        asking(maxTokens=9),
+    ),
+    healed(
+        "temperature while thinking",
+        "sampling",
+        CLAUDE,
+        asking(temperature=0.5, maxTokens=2000, extra=THINKING),
+        asking(maxTokens=2000, extra=THINKING),
+    ),
+    healed(
+        "no sampling at all",
+        "sampling",
+        GPT_5_6,
+        asking(temperature=0.5, topP=0.9, maxTokens=9, extra={"top_k": 5, "seed": 1}),
+        asking(maxTokens=9, extra={"seed": 1}),
+        resends=3,
+    ),
+    healed(
+        "too many tokens",
+        "max-tokens",
+        "max-tokens",
+        asking(maxTokens=10**6),
+        asking(maxTokens=8192),
+    ),
+    healed(
+        "stop sequences",
+        "stop-sequences",
+        MISTRAL_LARGE,
+        asking(stopSequences=["END"], maxTokens=9),
+        asking(maxTokens=9),
+    ),
+]

@@ -1,0 +1,88 @@
+import base64
+import functools
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import boto3
+import pytest
+from botocore.config import Config
+
+ROOT = Path(__file__).parents[1]
+RECORDINGS = ROOT.parent / "shared" / "recordings"
+
+OFFLINE = {
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+}
+
+
+@functools.cache
+def _session():
+    return boto3.Session()  # shared, because loading the service model is slow
+
+
+def new_client(**config):
+    return _session().client("bedrock-runtime", config=Config(**config))
+
+
+def send(client, request, operation="Converse"):
+    """Make the call and read all of its reply."""
+    if operation == "Converse":
+        return client.converse(**request)
+    if operation == "ConverseStream":
+        return list(client.converse_stream(**request)["stream"])
+    if not hasattr(client, "count_tokens"):
+        pytest.skip("this botocore has no CountTokens")
+    converse = {key: value for key, value in request.items() if key != "modelId"}
+    return client.count_tokens(modelId=request["modelId"], input={"converse": converse})
+
+
+def on_wire(request):
+    """The body that botocore makes of this request, parsed."""
+    body = {key: value for key, value in request.items() if key != "modelId"}
+    return json.loads(json.dumps(body, default=lambda blob: base64.b64encode(blob).decode()))
+
+
+def rules_in(reports):
+    return {repair.rule for report in reports for repair in report.repairs}
+
+
+def recordings(name):
+    if not RECORDINGS.is_dir():
+        if os.environ.get("REQUIRE_RECORDINGS"):
+            pytest.fail(f"the recordings are required, and not in {RECORDINGS}")
+        pytest.skip("the recordings are not beside this checkout")
+    lines = (RECORDINGS / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
+    return [json.loads(line, object_hook=_decode_blobs) for line in lines]
+
+
+def _decode_blobs(fields):
+    for key in fields.keys() & {"bytes", "redactedContent"}:
+        fields[key] = base64.b64decode(fields[key])
+    return fields
+
+
+def python(*arguments, interpreter=sys.executable, cwd=ROOT, input=None, **variables):
+    return subprocess.run(
+        [str(interpreter), *map(str, arguments)],
+        cwd=cwd,
+        input=input,
+        env={**os.environ, **variables},
+        capture_output=True,
+        encoding="utf-8",
+        timeout=300,
+    )
+
+
+def botocore_is_current():
+    """Older releases refuse block kinds and fields that some cases use."""
+    import botocore
+
+    return tuple(map(int, botocore.__version__.split(".")[:2])) >= (1, 45)
