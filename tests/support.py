@@ -7,8 +7,12 @@ import sys
 from pathlib import Path
 
 import boto3
+import botocore
 import pytest
 from botocore.config import Config
+from packaging.version import Version
+
+from .cases.notation import use
 
 ROOT = Path(__file__).parents[1]
 RECORDINGS = ROOT.parent / "shared" / "recordings"
@@ -81,8 +85,21 @@ def python(*arguments, interpreter=sys.executable, cwd=ROOT, input=None, **varia
     )
 
 
-def botocore_is_current():
-    """Older releases refuse block kinds and fields that some cases use."""
-    import botocore
+BOTOCORE = Version(botocore.__version__).release
+# Older releases refuse block kinds and fields that some tests use.
+IS_CURRENT = BOTOCORE >= (1, 45)
+needs_current_botocore = pytest.mark.skipif(not IS_CURRENT, reason="needs a current botocore")
 
-    return tuple(map(int, botocore.__version__.split(".")[:2])) >= (1, 45)
+
+def call_every_tool(received):
+    tools = received.request["toolConfig"]["tools"]
+    return [use(f"id{n}", tool["toolSpec"]["name"]) for n, tool in enumerate(tools)]
+
+
+def names_called(reply):
+    if isinstance(reply, dict):
+        return [block["toolUse"]["name"] for block in reply["output"]["message"]["content"]]
+    starts = [
+        event["contentBlockStart"]["start"] for event in reply if "contentBlockStart" in event
+    ]
+    return [start["toolUse"]["name"] for start in starts if "toolUse" in start]

@@ -9,7 +9,7 @@ import bedrock_guard
 from bedrock_guard.rules import IN_ORDER
 
 from .cases import CASES
-from .support import botocore_is_current, new_client, on_wire, rules_in, send
+from .support import IS_CURRENT, new_client, on_wire, rules_in, send
 
 EVERY_RULE_ON = {rule.name: "on-rejection" for rule in IN_ORDER if rule.timing == "off"}
 HEALED = [case for case in CASES if case.resends]
@@ -23,7 +23,7 @@ def request_for(case, bedrock):
     if case.rejects:
         bedrock.define_model(case.model, rejects=case.rejects)
     request = {"modelId": case.model, **copy.deepcopy(case.request)}
-    if not botocore_is_current():
+    if not IS_CURRENT:
         try:
             bedrock.define_model("example.probe")
             new_client().converse(**{**(case.wire or case.request), "modelId": "example.probe"})

@@ -51,7 +51,7 @@ class Block:
     def wire(self) -> Json:
         kind, body, source = self.kind, self.body, self.source
         if kind == "toolResult":
-            content = [part.wire() for part in self.parts]
+            content = list(map(Block.wire, self.parts))
             if content != body["content"]:
                 body = {**body, "content": content}
         if source is not None and (not kind or source[kind] is body):
@@ -94,7 +94,7 @@ class Turn:
         return True
 
     def wire(self) -> Json:
-        content = [block.wire() for block in self.blocks]
+        content = list(map(Block.wire, self.blocks))
         if content == self.source["content"]:
             return self.source
         return {**self.source, "content": content}

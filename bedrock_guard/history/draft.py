@@ -1,6 +1,7 @@
 """The request being repaired. Only the messages that a rule asks for are opened or copied."""
 
 from collections.abc import Callable, Iterable
+from itertools import filterfalse
 from math import ceil, floor
 from operator import attrgetter
 from typing import Any
@@ -37,7 +38,10 @@ class Draft:
     def turn(self, position: float) -> Turn:
         turn = self._turns.get(position)
         if turn is None:
-            turn = self._turns[position] = self._open(int(position))
+            index = int(position)
+            turn = self._turns[position] = (
+                read_message(self._messages[index], index) if index >= 0 else self._list(index)
+            )
         while turn.merged_into:
             turn = turn.merged_into
         return turn
@@ -98,10 +102,11 @@ class Draft:
     # Changing the chain
 
     def remove(self, turn: Turn, blocks: Iterable[Block]) -> None:
-        unwanted = set(blocks)
-        turn.blocks = [block for block in turn.blocks if block not in unwanted]
+        turn.blocks = list(filterfalse(set(blocks).__contains__, turn.blocks))
         if turn.is_empty():
             self.marks.setdefault(EMPTY, []).append(turn.position)
+        else:
+            self.mark(turn, turn.of("cachePoint"))
 
     def drop(self, turn: Turn) -> None:
         turn.gone = True
@@ -112,7 +117,8 @@ class Draft:
 
     def merge(self, earlier: Turn, later: Turn) -> None:
         earlier.blocks += later.blocks
-        earlier.source = {**earlier.source, **later.source, **earlier.source}
+        if len(later.source) > 2:  # it has fields beside role and content
+            earlier.source = {**later.source, **earlier.source}
         later.merged_into = earlier
         self.drop(later)
 
@@ -127,9 +133,13 @@ class Draft:
         turn = self._turns[position] = Turn(role, blocks, blocks[0].path, position, source)
         self._link(left, position)
         self._link(position, right)
-        for block in blocks:
-            self.marks.setdefault(block.kind, []).append(position)
+        self.mark(turn, blocks)
         return turn
+
+    def mark(self, turn: Turn, arrivals: list[Block]) -> None:
+        """Have later rules look at blocks that the survey saw in another place."""
+        for block in arrivals:
+            self.marks.setdefault(block.kind, []).append(turn.position)
 
     def finish(self) -> Json:
         """The repaired request. It shares all that is unchanged with the caller's."""
@@ -150,9 +160,7 @@ class Draft:
             fields["messages"] = messages
         return self.request if fields == self.request else fields
 
-    def _open(self, position: int) -> Turn:
-        if position >= 0:
-            return read_message(self._messages[position], position)
+    def _list(self, position: int) -> Turn:
         if position == SYSTEM:
             path, content = "system", self.request.get("system", [])
         else:

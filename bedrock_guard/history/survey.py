@@ -1,20 +1,22 @@
 """The one walk over every request. It repairs nothing: it tells the rules where to look.
 
-Plain text, calls, results, reasoning and tool specs pass. Any other block is marked under its
-kind, so a mark means "worth a look", and only a rule decides whether there is a fault.
+Plain text, calls, results, reasoning, images, cache points and tool specs pass. Any other block
+is marked under its kind. A mark means "worth a look": only a rule decides that there is a fault.
 The loops are flat because a function call per block would double the cost of the guard.
 """
 
 from typing import Any
 
-from .blocks import Json
-from .limits import is_tool_id, is_tool_name
+from .blocks import Json, dig
+from .limits import better_image_label, can_be_cached, is_tool_id, is_tool_name
 
 # The positions under each sign. A sign is a block kind, a request field, or one of these:
 Marks = dict[str, list[float]]
 EMPTY = "a message with no content"
 OPENING = "a first message that is not the user's"
 UNANSWERED = "calls that the next message does not answer one to one"
+REPEATED_CALL = "two calls with one id"
+CALL_ID, CALL_NAME, CALL_INPUT = "a call's id", "a call's name", "a call's input"
 STRAY = "a result that the last message did not ask for"
 OTHER_ROLE = "a message from neither user nor assistant"
 NO_TOOLS = "tool blocks, and perhaps no tools"
@@ -22,11 +24,12 @@ NO_TOOLS = "tool blocks, and perhaps no tools"
 # The positions of the two lists that Bedrock reads ahead of the messages.
 TOOLS, SYSTEM = -2, -1
 
+_USER_KINDS = ("text", "toolResult")
+_ASSISTANT_KINDS = ("text", "toolUse", "reasoningContent")
 _WRONG_TYPE = (AttributeError, KeyError, TypeError)
 _ANYTHING = (
-    *("text", "toolUse", "toolResult", "json", "reasoningContent", "guardContent"),
-    *("image", "document", "cachePoint", "toolAddition", "toolRemoval"),
-    *(EMPTY, UNANSWERED, STRAY, NO_TOOLS),
+    *("text", "toolUse", "toolResult", "json", "reasoningContent", "image", "document"),
+    *("cachePoint", EMPTY, UNANSWERED, REPEATED_CALL, CALL_ID, CALL_NAME, CALL_INPUT, STRAY),
 )
 
 
@@ -91,7 +94,7 @@ def _survey_messages(messages: Any, valid_names: set[str], marks: Marks) -> None
         _mark(marks, 0, OPENING)
 
     open_calls: set[str] = set()
-    asked_at = 0
+    asked_at, examined = 0, -1
     for index, message in enumerate(messages):
         try:
             role, content = message["role"], message["content"]
@@ -115,10 +118,14 @@ def _survey_messages(messages: Any, valid_names: set[str], marks: Marks) -> None
                             if (text := part.get("text")) is not None:
                                 if not text or text.isspace():
                                     _mark(marks, index, "toolResult")
+                            elif (image := part.get("image")) is not None:
+                                if better_image_label(image):
+                                    _mark(marks, index, "image")
                             elif not isinstance(part.get("json"), dict):
                                 _mark(marks, index, "toolResult", *part)
-                    else:
-                        _mark(marks, index, *block)
+                    elif examined != index:
+                        examined = index
+                        _survey_other_kinds(content, index, _USER_KINDS, marks)
                 if open_calls:
                     _mark(marks, asked_at, UNANSWERED)
                     open_calls.clear()
@@ -135,19 +142,20 @@ def _survey_messages(messages: Any, valid_names: set[str], marks: Marks) -> None
                     elif (call := block.get("toolUse")) is not None:
                         call_id, name = call["toolUseId"], call["name"]
                         if call_id in open_calls:
-                            _mark(marks, index, UNANSWERED)
+                            _mark(marks, index, REPEATED_CALL, UNANSWERED)
                         open_calls.add(call_id)
-                        if not (is_tool_id(call_id) and isinstance(call["input"], dict)):
-                            _mark(marks, index, "toolUse")
-                        elif name not in valid_names:
+                        if not is_tool_id(call_id):
+                            _mark(marks, index, CALL_ID)
+                        if not isinstance(call["input"], dict):
+                            _mark(marks, index, CALL_INPUT)
+                        if name not in valid_names:
                             if is_tool_name(name):
                                 valid_names.add(name)
                             else:
-                                _mark(marks, index, "toolUse")
-                    elif "toolResult" in block:
-                        _mark(marks, index, *_ANYTHING)
-                    elif "reasoningContent" not in block:
-                        _mark(marks, index, *block)
+                                _mark(marks, index, CALL_NAME)
+                    elif block.get("reasoningContent") is None and examined != index:
+                        examined = index
+                        _survey_other_kinds(content, index, _ASSISTANT_KINDS, marks)
 
             else:
                 _mark(marks, index, OTHER_ROLE)
@@ -157,3 +165,20 @@ def _survey_messages(messages: Any, valid_names: set[str], marks: Marks) -> None
             open_calls.clear()
     if open_calls:
         _mark(marks, asked_at, UNANSWERED)
+
+
+def _survey_other_kinds(content: Any, index: int, seen: tuple[str, ...], marks: Marks) -> None:
+    previous = None
+    for block in content:
+        for kind, body in block.items():
+            if kind == "cachePoint":
+                if not can_be_cached(previous):
+                    _mark(marks, index, kind)
+            elif kind in ("image", "guardContent"):
+                if better_image_label(body if kind == "image" else dig(body, "image")):
+                    _mark(marks, index, "image")
+            elif kind == "toolResult" and kind not in seen:
+                _mark(marks, index, *_ANYTHING)
+            elif kind not in seen or body is None:
+                _mark(marks, index, kind)
+            previous = kind

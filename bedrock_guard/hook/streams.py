@@ -67,7 +67,10 @@ class _Watched(ObjectProxy):  # type: ignore[misc]
         http_response, parsed = response
         if http_response.status_code >= 300:
             raise EventStreamError(parsed, call.operation.name) from None
-        self.__wrapped__ = parsed["stream"]
+        stream = parsed["stream"]
+        for name, value in vars(self.__wrapped__).items():  # a tracer keeps its state on the stream
+            vars(stream).setdefault(name, value)
+        self.__wrapped__ = stream
 
 
 class _Stream(_Watched):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ..history.blocks import Block, Turn
 from ..history.draft import Draft
+from ..history.limits import can_be_cached
 from ..history.survey import SYSTEM, TOOLS
 from .media import is_non_pdf_document
 from .rule import Changes, Facts, rule
@@ -30,7 +31,7 @@ def cache_point(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
         for block in turn.blocks:
             if block.kind != "cachePoint":
                 kept.append(block)
-            elif not kept or kept[-1].kind == "reasoningContent":
+            elif not can_be_cached(kept[-1].kind if kept else None):
                 yield block.path, "dropped a cache point that has nothing to cache"
             elif kept[-1] is moved:
                 kept[-1] = block  # one point to a place is enough

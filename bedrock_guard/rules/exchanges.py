@@ -12,17 +12,20 @@ def ids(turn: Turn | None, kind: str) -> set[object]:
     return {block.body["toolUseId"] for block in turn.blocks if block.kind == kind}
 
 
+def server_ids(turn: Turn) -> set[object]:
+    """The calls that Bedrock ran itself. Their results belong in the assistant's own turn."""
+    return {
+        block.id
+        for block in turn.blocks
+        if block.kind in ("toolUse", "toolResult") and block.body.get("type")
+    }
+
+
 def awaited_calls(turn: Turn) -> list[Block]:
-    """The calls that the next turn must answer. Bedrock answers a server tool's itself."""
+    """The calls that the next turn must answer."""
     calls = turn.of("toolUse")
-    if not calls:
-        return calls
-    answered = ids(turn, "toolResult")
-    return [
-        call
-        for call in calls
-        if call.body.get("type") != "server_tool_use" and call.id not in answered
-    ]
+    run_by_server = server_ids(turn) if calls else None
+    return [call for call in calls if call.id not in run_by_server] if run_by_server else calls
 
 
 def answer_to(draft: Draft, turn: Turn) -> Turn | None:

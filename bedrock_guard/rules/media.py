@@ -2,11 +2,10 @@
 
 import re
 import unicodedata
-from typing import Any
 
 from ..history.blocks import USER, Block, Turn, dig
 from ..history.draft import Draft
-from ..history.limits import DOCUMENT_NAME_LENGTH, IMAGE_FORMATS
+from ..history.limits import DOCUMENT_NAME_LENGTH, better_image_label
 from .rule import Changes, Facts, rule
 from .text import holds_text
 
@@ -18,10 +17,6 @@ _is_document_name = re.compile(
     f"(?!.*  )[{_DOCUMENT_CHARACTERS}]{{1,{DOCUMENT_NAME_LENGTH}}}"
 ).fullmatch
 _LATIN_LETTER = re.compile(r"LATIN (SMALL|CAPITAL) (?:\w+ )+?([A-Z]{1,2})\b")
-_MAGIC = re.compile(
-    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)",
-    re.DOTALL,
-)
 
 
 def is_non_pdf_document(block: Block) -> bool:
@@ -109,7 +104,7 @@ def _in_ascii(character: str) -> str:
     "image-format",
     order=200,
     timing="always",
-    suspects=("image", "guardContent"),
+    suspects=("image",),
     errors=[
         "image.format' failed to satisfy constraint",
         "The detected file MIME type ... does not match the expected type",
@@ -123,29 +118,20 @@ def image_format(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
     """
     for turn in turns:
         for image in turn.deep("image"):
-            if label := _better_label(image.body):
+            if label := better_image_label(image.body):
                 image.update(format=label)
                 yield image.path, f"labelled an image as {label}"
         for guarded in turn.of("guardContent"):
-            if label := _better_label(dig(guarded.body, "image")):
+            if label := better_image_label(dig(guarded.body, "image")):
                 guarded.update(image={**guarded.body["image"], "format": label})
                 yield guarded.path, f"labelled an image as {label}"
-
-
-def _better_label(image: Any) -> str | None:
-    given, data = dig(image, "format"), dig(image, "source", "bytes")
-    label = None
-    if isinstance(data, (bytes, bytearray)) and (magic := _MAGIC.match(data)):
-        label = magic.lastgroup
-    elif isinstance(given, str):
-        label = given.strip(" .").lower().removeprefix("image/").replace("jpg", "jpeg")
-    return label if label != given and label in IMAGE_FORMATS else None
 
 
 @rule(
     "result-image",
     order=340,
     timing="on-rejection",
+    holding=("toolResult",),
     errors=["This model doesn't support the image field for user messages"],
 )
 def result_image(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
@@ -153,7 +139,7 @@ def result_image(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
 
     The image moves to just after the results, and a marker takes its place.
     """
-    for turn in draft.suspects(["image"]):
+    for turn in turns:
         results = turn.of("toolResult") if turn.role == USER else []
         images = []
         for result in results:

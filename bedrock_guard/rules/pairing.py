@@ -4,8 +4,16 @@ from collections import Counter
 
 from ..history.blocks import ASSISTANT, SPEAKERS, USER, Block, Turn
 from ..history.draft import Draft
-from ..history.survey import NO_TOOLS, STRAY, UNANSWERED
-from .exchanges import answer_to, awaited_calls, ids, put_answers_first, question_of, run_from
+from ..history.survey import NO_TOOLS, REPEATED_CALL, STRAY, UNANSWERED
+from .exchanges import (
+    answer_to,
+    awaited_calls,
+    ids,
+    put_answers_first,
+    question_of,
+    run_from,
+    server_ids,
+)
 from .names import hashed_id, unused
 from .quoting import turn_into_text
 from .rule import Changes, Facts, rule
@@ -37,7 +45,8 @@ def misplaced_block(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
         if calls:
             turn_into_text(turn, calls)
             put_answers_first(draft, turn)
-        draft.remove(turn, reasoning)
+        if reasoning:
+            draft.remove(turn, reasoning)
         for call in calls:
             yield call.path, "wrote a tool call in a user message as text"
         for block in reasoning:
@@ -71,7 +80,7 @@ def missing_tool_config(draft: Draft, turns: list[Turn], facts: Facts) -> Change
     "split-results",
     order=110,
     timing="always",
-    suspects=(UNANSWERED, STRAY),
+    suspects=(STRAY,),
     errors=[_EXPECTED_RESULTS, _TOO_MANY_RESULTS],
 )
 def split_results(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
@@ -79,22 +88,15 @@ def split_results(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
 
     The messages are gathered into one turn, results first, up to the last matching result.
     """
+    back, on = draft.before, draft.after
     seen: set[Turn] = set()
     for turn in turns:
-        if turn not in seen:
-            asking, answering = _runs_around(draft, turn)
-            seen.update(asking, answering)
-            if asking and answering and len(asking) + len(answering) > 2:
+        if turn.role == USER and turn not in seen:
+            answering = run_from(turn, back, USER)[::-1] + run_from(on(turn), on, USER)
+            asking = run_from(question_of(draft, answering[0]), back, ASSISTANT)[::-1]
+            seen.update(answering)
+            if asking and len(asking) + len(answering) > 2:
                 yield from _gather(draft, asking, answering)
-
-
-def _runs_around(draft: Draft, turn: Turn) -> tuple[list[Turn], list[Turn]]:
-    """The adjacent assistant messages and the user messages after them, `turn` among them."""
-    back, on = draft.spoken_before, draft.spoken_after
-    run = run_from(turn, back, turn.role)[::-1] + run_from(on(turn), on, turn.role)
-    if turn.role == ASSISTANT:
-        return run, run_from(on(run[-1]), on, USER)
-    return run_from(back(run[0]), back, ASSISTANT)[::-1], run
 
 
 def _gather(draft: Draft, asking: list[Turn], answering: list[Turn]) -> Changes:
@@ -126,7 +128,7 @@ def _gather(draft: Draft, asking: list[Turn], answering: list[Turn]) -> Changes:
     "duplicate-tool-id",
     order=120,
     timing="always",
-    suspects=(UNANSWERED, STRAY),
+    suspects=(REPEATED_CALL, STRAY),
     errors=["blocks at ... contain duplicate Ids"],
 )
 def duplicate_tool_id(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
@@ -194,24 +196,36 @@ def unanswered_call(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
     """A tool call has no result in the next turn, as after an interruption.
 
     It gets the result `[no result was recorded for this tool call]`, with no `status`. The tool may
-    have run: a model that is told otherwise might repeat a payment.
+    have run: a model that is told otherwise might repeat a payment. A result that was filed in the
+    call's own message is moved instead.
     """
     for turn in turns:
         if turn.role != ASSISTANT:
             continue
         answer = answer_to(draft, turn)
         answered = ids(answer, "toolResult")
+        misfiled = {result.id: result for result in turn.of("toolResult")}
         results = []
         for call in awaited_calls(turn):
-            if call.id not in answered:
+            if call.id in answered:
+                continue
+            if result := misfiled.get(call.id):
+                yield result.path, "moved a tool result from the assistant's message to the user's"
+            else:
                 result = Block("toolResult", {"toolUseId": call.id, "content": []}, call.path)
                 result.parts = [Block("text", NO_RESULT, call.path)]
-                results.append(result)
                 yield call.path, f"answered a tool call with {NO_RESULT}"
-        if answer:
+            results.append(result)
+        if not results:
+            continue
+        # Past a message of another role only to join real results.
+        if answer and (answer is draft.after(turn) or answered & ids(turn, "toolUse")):
             answer.blocks[:0] = results
-        elif results:
-            draft.add(turn, USER, results)
+        else:
+            answer = draft.add(turn, USER, results)
+        if misfiled:
+            draft.remove(turn, results)
+            draft.mark(answer, [part for result in results for part in result.parts])
 
 
 @rule(
@@ -229,10 +243,7 @@ def orphan_result(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
     """
     for turn in turns:
         results = turn.of("toolResult")
-        if turn.role == USER:
-            asked = ids(question_of(draft, turn), "toolUse")
-        else:  # a server tool's result has a type, and belongs in the assistant's turn
-            asked = ids(turn, "toolUse") | {each.id for each in results if "type" in each.body}
+        asked = ids(question_of(draft, turn), "toolUse") if turn.role == USER else server_ids(turn)
         if orphans := [result for result in results if result.id not in asked]:
             turn_into_text(turn, orphans)
             put_answers_first(draft, turn)

@@ -6,7 +6,7 @@ from typing import Any
 from ..history.blocks import Block, Turn, dig, without
 from ..history.draft import Draft
 from ..history.limits import is_tool_name
-from ..history.survey import OTHER_ROLE, TOOLS
+from ..history.survey import CALL_NAME, OTHER_ROLE, TOOLS
 from .names import hashed, unused
 from .rule import Changes, Facts, rule
 from .sampling import while_thinking
@@ -123,7 +123,7 @@ def _use_aliases(draft: Draft, aliases: dict[str, str]) -> None:
     if alias := alias_in(chosen := dig(config, "toolChoice", "tool")):
         choice = {**config["toolChoice"], "tool": {**chosen, "name": alias}}
         draft.fields["toolConfig"] = {**config, "toolChoice": choice}
-    for turn in draft.suspects(("toolUse", OTHER_ROLE, *_REFERENCES)):
+    for turn in draft.suspects((CALL_NAME, OTHER_ROLE, "toolUse", *_REFERENCES)):
         for block in turn.blocks:
             if block.kind == "toolUse" and (alias := alias_in(block.body)):
                 block.update(name=alias)

@@ -8,7 +8,7 @@ from typing import Any
 from ..history.blocks import ASSISTANT, Block, Turn
 from ..history.draft import Draft
 from ..history.limits import NAME_LENGTH, is_tool_id, is_tool_name
-from ..history.survey import STRAY
+from ..history.survey import CALL_ID, CALL_INPUT, CALL_NAME, STRAY
 from .deep import rewrite
 from .exchanges import answer_to, ids
 from .names import digest, hashed, hashed_id, underscored, unused
@@ -25,7 +25,7 @@ _BAD_INPUT = "The format of the value at ...toolUse.input is invalid"
     "tool-name",
     order=150,
     timing="always",
-    suspects=("toolUse",),
+    suspects=(CALL_NAME,),
     errors=["toolUse.name' failed to satisfy constraint"],
 )
 def tool_name(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
@@ -52,7 +52,7 @@ def tool_name(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
     "tool-use-id",
     order=160,
     timing="always",
-    suspects=("toolUse", STRAY),
+    suspects=(CALL_ID, STRAY),
     errors=["toolUseId' failed to satisfy constraint"],
 )
 def tool_use_id(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
@@ -121,7 +121,7 @@ def _misfits(turn: Turn, fits: Callable[[str], object]) -> list[Block]:
     "tool-input",
     order=170,
     timing="always",
-    suspects=("toolUse",),
+    suspects=(CALL_INPUT,),
     errors=[_BAD_INPUT, "toolUse.input is empty"],
 )
 def tool_input(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:

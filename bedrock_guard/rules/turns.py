@@ -25,9 +25,12 @@ def empty_message(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
     (it is last, or signed reasoning follows) becomes `[continue]`, or `[conversation start]` if it
     is first. With no message left and no system prompt, the request is left to fail.
     """
+    neighbours: list[tuple[Turn, Turn]] = []
     for turn in turns:
         if not turn.gone and _says_nothing(turn):
-            yield from _close_gap(draft, turn)
+            yield from _close_gap(draft, turn, neighbours)
+    for earlier, later in neighbours:  # only now, or each gap would reread a growing turn
+        draft.merge(draft.turn(earlier.position), later)
     if "messages" in draft.fields and not draft.first():
         if draft.turn(SYSTEM).is_empty():
             if turns:
@@ -41,7 +44,7 @@ def _says_nothing(turn: Turn) -> bool:
     return turn.role in SPEAKERS and turn.is_empty()
 
 
-def _close_gap(draft: Draft, first: Turn) -> Changes:
+def _close_gap(draft: Draft, first: Turn, to_merge: list[tuple[Turn, Turn]]) -> Changes:
     gap = [first]
     before, after = draft.before(first), draft.after(first)
     while after and _says_nothing(after):
@@ -62,7 +65,7 @@ def _close_gap(draft: Draft, first: Turn) -> Changes:
     if pairing or (after and after.role == USER and after.of("toolResult")):
         return
     if before and after and before.role == after.role and before.role in SPEAKERS:
-        draft.merge(before, after)
+        to_merge.append((before, after))
 
 
 def _filler(draft: Draft, before: Turn | None, after: Turn | None) -> str | None:

@@ -138,12 +138,11 @@ def _pairing(request: Json) -> Errors:
         by_user = message["role"] == "user"
         if missing := [each for each in owed if not (by_user and each in answered)]:
             yield f"Expected toolResult blocks at {at} for the following Ids: {', '.join(missing)}"
-        expected = asked if by_user else called
-        if answered - {*expected} and (by_user or any("type" not in each for each in results)):
+        by_server = {each["toolUseId"] for each in (*calls, *results) if "type" in each}
+        if answered - ({*asked} if by_user else by_server):
             yield f"The number of toolResult blocks at {at} exceeds the number of toolUse blocks of previous turn."
         asked = called
-        client_calls = (call["toolUseId"] for call in calls if "type" not in call)
-        owed = [each for each in client_calls if each not in answered]
+        owed = [each for each in called if each not in by_server]
 
 
 def _media(request: Json) -> Errors:

@@ -8,6 +8,7 @@ from .notation import (
     A,
     Case,
     R,
+    S,
     U,
     doc,
     empty,
@@ -164,6 +165,18 @@ CASES = [
         "a managed prompt brings the tools",
         req(U("q"), A(use("a")), U(res("a")), tools=False),
         PROMPT,
+    ),
+    Case(
+        "result in the call's own message",
+        "unanswered-call image-format",
+        req(U("q"), A(use("a"), res("a", img("jpg"))), U("next")),
+        req(U("q"), A(use("a")), U(res("a", img()), "next")),
+    ),
+    Case(
+        "a system message after an interrupted call",
+        "unanswered-call",
+        req(U("q"), A(use("a")), S("s"), U("q")),
+        req(U("q"), A(use("a")), U(res("a", NO_RESULT)), S("s"), U("q")),
     ),
     unchanged("server tool", req(U("q"), A(*SERVER, use("a")), U(res("a"), "next")), NOVA),
     unchanged(

@@ -1,0 +1,303 @@
+"""Resending after a rejection, and what is remembered."""
+
+import json
+
+import pytest
+from botocore.exceptions import ClientError, EventStreamError
+
+import bedrock_guard
+from bedrock_guard.hook import memory
+from bedrock_guard.rules.names import hashed
+
+from .cases.notation import (
+    CLAUDE,
+    CONTINUE,
+    CP,
+    CP_1H,
+    GPT_5_6,
+    LLAMA,
+    MISTRAL_LARGE,
+    MODELS,
+    NOVA,
+    OPUS_4_8,
+    PLAIN,
+    SONNET_4_6,
+    THINKING,
+    A,
+    R,
+    U,
+    doc,
+    img,
+    req,
+    res,
+    spec,
+    use,
+)
+from .support import needs_current_botocore, new_client, on_wire, rules_in, send
+
+ARN = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/opaque"
+PREFILL = {"modelId": SONNET_4_6, **req(U("q"), A("so"))}
+PREFILL_ERROR = "This model does not support assistant message prefill."
+
+
+@pytest.fixture(autouse=True)
+def no_backoff(monkeypatch):
+    monkeypatch.setattr("botocore.endpoint.time.sleep", lambda seconds: None)
+
+
+@pytest.mark.parametrize("mode", ["legacy", "standard", "adaptive"])
+@pytest.mark.parametrize("attempts", [1, 3])
+def test_every_retry_mode_resends_signed_anew(mode, attempts, bedrock, reports):
+    new_client(retries={"mode": mode, "total_max_attempts": attempts}).converse(**PREFILL)
+    first, second = bedrock.requests
+    assert first.headers["Authorization"] != second.headers["Authorization"]
+    assert int(second.headers["Content-Length"]) == len(second.body)
+
+
+@needs_current_botocore
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("operation", ["Converse", "ConverseStream"])
+def test_one_history_on_every_model_behind_an_opaque_arn(
+    model, operation, bedrock, client, reports
+):
+    bedrock.define_model(ARN, like=model)
+    bedrock.reject_in_stream = True
+    history = req(
+        U("read this", doc("Report.pdf", "pdf"), CP),
+        A(R(), "looking", use("tooluse_1", "mcp.find")),
+        U(res("tooluse_1", "found", img(), status="success"), "and this", doc()),
+        A(R(), "done"),
+        U("thanks", CP),
+        system=["be brief", CP],
+        tools=[spec("mcp.find"), CP],
+    )
+    for _ in range(2):
+        send(client, {"modelId": ARN, **history}, operation)
+    assert [received.error for received in bedrock.requests[-2:]] == [None, None]
+    assert bedrock.requests[-1].body == bedrock.requests[-2].body
+
+
+@needs_current_botocore
+@pytest.mark.parametrize(
+    ("model", "rejected", "acceptable"),
+    [
+        (CLAUDE, req(U("q"), temperature=0.5, topP=0.9), req(U("q"), topP=0.9)),
+        (CLAUDE, req(U("q"), temperature=0.5, extra=THINKING), req(U("q"), temperature=0.5)),
+        (
+            CLAUDE,
+            req(U("q"), temperature=0.5, extra=THINKING),
+            req(U("q"), temperature=1, extra=THINKING),
+        ),
+        (CLAUDE, req(U("q"), A(R("stale"), "a"), U("q")), req(U("q"), A(R(), "a"), U("q"))),
+        (
+            CLAUDE,
+            req(U("q"), A(use("a")), U(res("a"), "t", doc())),
+            req(U("q"), A(use("a")), U(res("a"), "t", doc(format="pdf"))),
+        ),
+        (CLAUDE, req(U("q", doc(), CP)), req(U("q", doc(), "\n", CP, "t", CP))),
+        (CLAUDE, req(U("q"), choice={"any": {}}, extra=THINKING), req(U("q"), choice={"any": {}})),
+        (NOVA, req(U("q"), tools=[spec(), CP]), req(U("q", CP), system=["s", CP])),
+        (NOVA, req(U("q", CP_1H)), req(U("q", {"cachePoint": {"type": "default", "ttl": "5m"}}))),
+    ],
+)
+def test_what_is_remembered_spares_what_the_model_takes(
+    model, rejected, acceptable, bedrock, client
+):
+    bedrock_guard.install(rules={"forced-tool-choice": "on-rejection"})
+    client.converse(modelId=model, **rejected)
+    client.converse(modelId=model, **acceptable)
+    assert [bool(received.error) for received in bedrock.requests] == [True, False, False]
+    assert bedrock.requests[-1].request == on_wire(acceptable)
+
+
+@needs_current_botocore
+def test_a_conversation_keeps_the_reasoning_after_its_stale_part(bedrock, client, reports):
+    history = [U("q"), A(R("stale"), "a"), U("q")]
+    client.converse(modelId=CLAUDE, messages=history)
+    client.converse(modelId=CLAUDE, messages=[*history, A(R("fresh"), "b"), U("q")])
+    assert bedrock.requests[2].request["messages"][1::2] == [A("a"), A(R("fresh"), "b")]
+    assert "stale'" not in repr(memory._models)
+
+
+def test_a_rule_that_did_not_cure_is_not_remembered_on_its_own(bedrock, client, reports):
+    bedrock.define_model(ARN, rejects=["text-after-call-as-prefill"])
+    client.converse(modelId=ARN, **req(U("q"), A(use("a"), "t"), U(res("a")), A("so")))
+    client.converse(**{**PREFILL, "modelId": ARN})
+    assert len(bedrock.requests) == 4
+    assert bedrock.requests[-1].request == on_wire(PREFILL)
+
+
+def test_a_beta_is_not_held_to_the_limit_learned_without_it(bedrock, client, reports):
+    bedrock.define_model(ARN, rejects=["max-tokens"])
+    client.converse(modelId=ARN, **req(U("q"), maxTokens=9999))
+    bedrock.define_model(ARN)
+    client.converse(modelId=ARN, **req(U("q"), maxTokens=9999, extra={"anthropic_beta": ["long"]}))
+    assert bedrock.requests[-1].request["inferenceConfig"] == {"maxTokens": 9999}
+
+
+def test_memory_is_by_endpoint_and_model_and_not_for_routers(bedrock, client, reports):
+    router = "arn:aws:bedrock:us-east-1:123456789012:default-prompt-router/anthropic.claude:1"
+    bedrock.define_model(router, like=SONNET_4_6)
+    client.converse(**PREFILL)
+    new_client().converse(**PREFILL)
+    assert len(bedrock.requests) == 3
+    for caller, model in [
+        (new_client(region_name="us-west-2"), SONNET_4_6),
+        (client, OPUS_4_8),
+        (client, router),
+        (client, router),
+    ]:
+        bedrock.requests.clear()
+        caller.converse(**{**PREFILL, "modelId": model})
+        assert len(bedrock.requests) == 2
+
+
+def test_a_client_with_the_rule_off_ignores_what_others_learned(bedrock, client, reports):
+    client.converse(**PREFILL)
+    bedrock_guard.attach(client, rules={"trailing-assistant": "off"})
+    with pytest.raises(ClientError, match="prefill"):
+        client.converse(**PREFILL)
+
+
+def test_an_error_that_never_goes_away(bedrock, client, reports):
+    bedrock.fail(PREFILL_ERROR, times=2)
+    with pytest.raises(client.exceptions.ValidationException, match="prefill"):
+        client.converse(**{**PREFILL, "modelId": PLAIN})
+    client.converse(**{**PREFILL, "modelId": PLAIN})
+    assert len(bedrock.requests) == 3
+    assert bedrock.requests[2].body == bedrock.requests[0].body
+
+
+@pytest.mark.parametrize("in_stream", [False, True])
+def test_at_most_five_resends_each_different(in_stream, bedrock, client, reports):
+    bedrock.reject_in_stream = in_stream
+    for limit in range(900, 0, -100):
+        bedrock.fail(f"The maximum tokens you requested exceeds the model limit of {limit}.")
+    with pytest.raises(ClientError, match="limit of 400"):
+        send(client, {"modelId": PLAIN, **req(U("q"), maxTokens=1000)}, "ConverseStream")
+    assert len({received.body for received in bedrock.requests}) == len(bedrock.requests) == 6
+    assert len(reports) == 1
+
+
+@pytest.mark.parametrize(
+    ("message", "code", "status"),
+    [
+        ("Input is too long for requested model.", "ValidationException", 400),
+        ("You don't have access to the model.", "AccessDeniedException", 403),
+        (PREFILL_ERROR, "ModelErrorException", 424),
+    ],
+)
+def test_other_errors_reach_the_caller(message, code, status, bedrock, client, reports):
+    bedrock.fail(message, code=code, status=status)
+    with pytest.raises(getattr(client.exceptions, code)) as caught:
+        client.converse(**PREFILL)
+    assert caught.value.response["Error"]["Message"] == message
+    assert len(bedrock.requests) == 1
+
+
+@pytest.mark.parametrize("mode", ["legacy", "standard"])
+def test_throttling_between_resends(mode, bedrock, reports):
+    bedrock.fail(PREFILL_ERROR)
+    bedrock.fail("Too many requests", code="ThrottlingException", status=429)
+    new_client(retries={"mode": mode}).converse(**PREFILL)
+    first, throttled, last = (received.body for received in bedrock.requests)
+    assert first != throttled == last
+
+
+def test_throttling_proves_nothing(bedrock, reports):
+    client = new_client(retries={"total_max_attempts": 2})
+    bedrock.fail(PREFILL_ERROR)
+    bedrock.fail("Too many requests", code="ThrottlingException", status=429)
+    with pytest.raises(client.exceptions.ThrottlingException):  # the resend used up an attempt
+        client.converse(**PREFILL)
+    assert not memory._models
+
+
+@needs_current_botocore
+def test_a_400_and_then_the_403_are_both_remembered(bedrock, client, reports):
+    for _ in range(2):
+        client.converse(modelId=LLAMA, **req(U("q", CP), A("t", use("a")), U(res("a"))))
+    assert [bool(received.error) for received in bedrock.requests] == [True, True, False, False]
+
+
+def test_always_needs_no_rejection(bedrock, client):
+    bedrock_guard.install(rules={"trailing-assistant": "always", "stop-sequences": "always"})
+    client.converse(**PREFILL, inferenceConfig={"stopSequences": ["x"]})
+    [received] = bedrock.requests
+    assert received.request == {**req(U("q"), A("so"), U(CONTINUE)), "inferenceConfig": {}}
+
+
+def test_a_general_rule_can_wait_for_a_rejection(bedrock, client):
+    bedrock_guard.install(
+        rules={"leading-assistant": "on-rejection", "tool-spec-name": "on-rejection"}
+    )
+    history = req(A("hello"), U("q"))
+    client.converse(modelId=CLAUDE, **history)
+    assert bedrock.requests.pop().request == history
+    bedrock.reply([use("a", hashed("a.b"))])
+    reply = client.converse(modelId=NOVA, **history, toolConfig={"tools": [spec("a.b")]})
+    assert len(bedrock.requests) == 3
+    assert reply["output"]["message"] == A(use("a", "a.b"))
+
+
+def test_the_log_says_how_to_turn_on_a_rule_that_is_off(bedrock, client, reports, caplog):
+    with pytest.raises(ClientError, match="stopSequences"):
+        client.converse(modelId=MISTRAL_LARGE, **req(U("q"), stopSequences=["x"]))
+    assert "BEDROCK_GUARD_RULES=stop-sequences=on-rejection" in caplog.text
+    assert not reports
+
+
+@pytest.mark.parametrize("event", ["before-parameter-build.bedrock-runtime", "before-call"])
+def test_a_resend_keeps_what_a_later_handler_did(event, bedrock, client, reports):
+    guardrail = {"guardrailIdentifier": "g", "guardrailVersion": "1"}
+
+    def redact(params, **_):
+        edits = {"messages": [U("[redacted]"), A("so")], "guardrailConfig": guardrail}
+        params.update({"body": json.dumps(edits).encode()} if "body" in params else edits)
+
+    client.meta.events.register(event, redact)
+    client.converse(**PREFILL)
+    expected = {**req(U("[redacted]"), A("so"), U(CONTINUE)), "guardrailConfig": guardrail}
+    assert bedrock.requests[1].request == expected
+
+
+def test_a_stream_is_resent_as_it_was_when_the_call_was_made(bedrock, client, reports):
+    bedrock.reject_in_stream = True
+    history = [U("q"), A("so")]
+    stream = client.converse_stream(modelId=SONNET_4_6, messages=history)["stream"]
+    history.append(A("a slot for the reply"))
+    assert "messageStart" in next(iter(stream))
+    assert bedrock.requests[1].request == req(U("q"), A("so"), U(CONTINUE))
+
+
+def test_a_resent_stream_that_is_refused_outright(bedrock, reports):
+    bedrock.reject_in_stream = True
+    stream = new_client().converse_stream(**PREFILL)["stream"]
+    bedrock.fail("No access", code="AccessDeniedException", status=403)
+    with pytest.raises(EventStreamError, match=r"AccessDeniedException.*No access"):
+        list(stream)
+    assert not memory._models
+
+
+def test_report_mode_names_the_answer_and_resends_nothing(bedrock, client):
+    reports = []
+    bedrock_guard.install(mode="report", on_repair=reports.append)
+    with pytest.raises(ClientError):
+        client.converse(modelId=GPT_5_6, **req(U("q"), temperature=0))
+    assert len(bedrock.requests) == 1
+    assert (rules_in(reports), reports[0].applied) == ({"sampling"}, False)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "An error occurred (ValidationException) when calling the Converse operation: This model "
+        "doesn't support the topP field. Remove topP and try again.",
+        r"ValidationException('This model doesn\'t support the topP field.')",
+        "this model doesn\u2019t support\n  the topP field",
+        "temperature and top_p cannot both be specified for this model",
+    ],
+)
+def test_an_error_is_recognised_however_it_was_copied(error):
+    repaired, _ = bedrock_guard.repair(req(U("q"), temperature=0, topP=1), error=error)
+    assert repaired["inferenceConfig"] == {"temperature": 0}

@@ -1,0 +1,145 @@
+"""Threads, forks, and long runs."""
+
+import gc
+import io
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from botocore.awsrequest import AWSResponse
+
+import bedrock_guard
+from bedrock_guard.hook import log, memory
+from bedrock_guard.hook.lock import LOCK
+
+from .cases.notation import CLAUDE, PLAIN, SONNET_4_6, A, R, U, req, spec
+from .support import call_every_tool, names_called, needs_current_botocore, new_client, send
+
+
+def aliased_call(number):
+    """A name whose alias looks like its neighbours', on a model that may need a resend."""
+    name = f"tool{'.:/ '[number % 4]}{number // 4 % 8}"
+    model = f"{SONNET_4_6}:{number % 5}" if number % 2 else PLAIN
+    return name, {"modelId": model, **req(U("q"), A("so"), tools=[spec(name)])}
+
+
+def flip_until(done):
+    while not done.wait(0.001):
+        bedrock_guard.install()
+        bedrock_guard.uninstall()
+
+
+def test_threads_on_shared_clients_while_the_switch_flips(bedrock, caplog):
+    bedrock.default_reply, bedrock.reject_in_stream = call_every_tool, True
+    attached, switched = new_client(), new_client()
+    bedrock_guard.attach(attached)
+
+    def work(number):
+        operation = "ConverseStream" if number % 3 else "Converse"
+        name, request = aliased_call(number)
+        assert names_called(send(attached, request, operation)) == [name]
+        valid = {"modelId": PLAIN, **req(U("q"), tools=[spec(f"t{number}")])}
+        assert names_called(send(switched, valid, operation)) == [f"t{number}"]
+
+    done, interval = threading.Event(), sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)
+    with ThreadPoolExecutor(33) as pool:
+        flipping = pool.submit(flip_until, done)
+        try:
+            list(pool.map(work, range(320)))
+        finally:
+            done.set()
+            sys.setswitchinterval(interval)
+        flipping.result()
+    assert "ERROR" not in caplog.text
+
+
+def test_threads_that_make_a_clients_first_call_together(bedrock, client, reports):
+    bedrock.default_reply, together = call_every_tool, threading.Barrier(32)
+
+    def work(number):
+        name, request = aliased_call(number)
+        together.wait()
+        return names_called(client.converse(**request)) == [name]
+
+    with ThreadPoolExecutor(32) as pool:
+        assert all(pool.map(work, range(32)))
+    assert len(reports) == 32
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_while_another_thread_holds_the_lock(client, reports):
+    holding = threading.Event()
+
+    def hold():
+        with LOCK:
+            holding.set()
+            threading.Event().wait(0.1)
+
+    threading.Thread(target=hold).start()
+    holding.wait()
+    if (child := os.fork()) == 0:
+        try:
+            signal.alarm(20)
+            client.converse(**aliased_call(1)[1])
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_dropped_clients_are_collected(bedrock, reports):
+    clients = [new_client(), new_client()]
+    bedrock_guard.attach(clients[0])
+    for number, operation in enumerate(("Converse", "ConverseStream")):
+        send(clients[number], aliased_call(2 * number + 1)[1], operation)
+    references = list(map(weakref.ref, clients))
+    clients.clear()
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
+
+
+class Body(io.BytesIO):
+    def stream(self):
+        yield self.getvalue()
+
+
+def refuse_prefills(request, **_):
+    if b"[continue]" in request.body:
+        return AWSResponse(request.url, 200, {}, Body(b"{}"))
+    error = json.dumps({"message": "This model does not support assistant message prefill."})
+    headers = {"x-amzn-ErrorType": "ValidationException"}
+    return AWSResponse(request.url, 400, headers, Body(error.encode()))
+
+
+@pytest.mark.slow
+def test_memory_stays_flat_over_100_000_calls_to_10_000_models(monkeypatch):
+    monkeypatch.setattr(logging.getLogger("bedrock_guard"), "disabled", True)
+    bedrock_guard.install()
+    client = new_client()
+    client.meta.events.register("before-send", refuse_prefills)
+    allocated = []
+    for number in range(100_000):
+        client.converse(modelId=f"model{number // 10}", messages=[U("", "q"), A("so")])
+        if number in (29_999, 99_999):
+            gc.collect()
+            allocated.append(sys.getallocatedblocks())
+    assert allocated[1] - allocated[0] < 1000
+    assert len(memory._models) == memory.MAX_MODELS
+    assert len(log._warned) == log.MAX_WARNINGS_REMEMBERED
+
+
+@needs_current_botocore
+def test_the_digests_kept_for_one_model_are_bounded(bedrock, client, reports, monkeypatch):
+    monkeypatch.setattr(memory, "MAX_FACTS_PER_RULE", 3)
+    for number in range(6):
+        client.converse(modelId=CLAUDE, messages=[U("q"), A(R(f"stale{number}"), "a"), U("q")])
+    [known] = memory._models.values()
+    assert len(known.proven["stale-reasoning"]) == 3

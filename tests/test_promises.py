@@ -1,0 +1,197 @@
+"""The promises in docs/promises.md, over generated histories. EXAMPLES=100000 runs them long."""
+
+import copy
+import json
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bedrock_guard
+from bedrock_guard import engine
+from bedrock_guard.plan import DEFAULT_PLAN
+from bedrock_guard.rules import IN_ORDER
+from bedrock_guard.testing.service import MockBedrock
+
+from .cases.notation import (
+    ATTACHED,
+    CONTINUE,
+    MODELS,
+    NO_OUTPUT,
+    NO_RESULT,
+    NOVA,
+    START,
+    A,
+    U,
+    req,
+    res,
+    use,
+)
+from .histories import UNKNOWN, later_turns, requests
+from .support import needs_current_botocore, on_wire, python
+
+MARKER = re.compile(r"(?:MARK|LATER)\d+X")
+JUDGE = MockBedrock()
+JUDGE.define_model("strict", rejects=["leading-assistant"])
+through_boto3 = settings(max_examples=max(60, settings.default.max_examples // 20))
+
+
+def outgoing(request):
+    """What the hook sends first: like repair(), but with aliases."""
+    return engine.mend(request, DEFAULT_PLAN, may_alias=True).request
+
+
+def blocks_of(request):
+    return [
+        (message["role"], block) for message in request["messages"] for block in message["content"]
+    ]
+
+
+def bodies(request, kind, role=None):
+    return [
+        block[kind]
+        for found, block in blocks_of(request)
+        if kind in block and role in (None, found)
+    ]
+
+
+def markers(value):
+    return set(MARKER.findall(repr(value)))
+
+
+@given(requests())
+def test_the_result_is_accepted_and_repairing_it_again_changes_nothing(request):
+    once = outgoing(request)
+    assert JUDGE.judge("strict", on_wire(once)) is None
+    again = bedrock_guard.repair(once)
+    assert again.request is once
+    assert not again.repairs
+
+
+@given(requests())
+def test_nothing_is_lost_and_the_callers_data_is_unchanged(request):
+    before = copy.deepcopy(request)
+    assert markers(outgoing(request)) == markers(request)
+    assert request == before
+
+
+@given(requests())
+def test_nothing_is_made_up(request):
+    repaired = outgoing(request)
+    said = {*bodies(request, "text"), START, CONTINUE, ATTACHED, " "}
+    for text in bodies(repaired, "text"):
+        assert text in said or text.startswith(("[tool call] {", "[tool output] {"))
+    assert len(bodies(repaired, "toolUse")) <= len(bodies(request, "toolUse"))
+    for result in bodies(repaired, "toolResult"):
+        for text in (part["text"] for part in result["content"] if "text" in part):
+            assert markers(text) or text.strip() in ("", NO_OUTPUT, NO_RESULT)
+            assert text != NO_RESULT or "status" not in result
+
+
+@given(requests())
+def test_reasoning_is_untouched_and_guardrails_are_not_weakened(request):
+    request["guardrailConfig"] = {"guardrailIdentifier": "g", "guardrailVersion": "1"}
+    repaired = outgoing(request)
+    assert bodies(repaired, "reasoningContent") == bodies(request, "reasoningContent", "assistant")
+    assert repaired["guardrailConfig"] is request["guardrailConfig"]
+    assert bodies(repaired, "guardContent") == bodies(request, "guardContent")
+    assert not markers(bodies(request, "text")) & markers(bodies(repaired, "toolResult"))
+
+
+@given(requests(), later_turns())
+def test_a_grown_history_keeps_its_prefix(request, later):
+    sent = outgoing(request)
+    grown = outgoing({**request, "messages": request["messages"] + later})
+    prefix = blocks_of(sent)
+    if prefix[-1][1] in ({"text": CONTINUE}, {"text": START}):
+        prefix.pop()
+    assert blocks_of(grown)[: len(prefix)] == prefix
+    assert {**grown, "messages": None} == {**sent, "messages": None}
+
+
+@given(requests(), st.integers(0, 30))
+def test_unknown_blocks_roles_and_fields_pass_through(request, at):
+    stranger = {"role": "narrator", "content": [{"text": ""}]}
+    messages = [
+        {**message, "content": [*message["content"], UNKNOWN]} for message in request["messages"]
+    ]
+    messages.insert(at, stranger)
+    repaired = outgoing({**request, "messages": messages, "futureField": UNKNOWN})
+    assert repaired["futureField"] is UNKNOWN
+    assert any(message is stranger for message in repaired["messages"])
+    assert sum(block is UNKNOWN for _, block in blocks_of(repaired)) == len(request["messages"])
+
+
+@given(requests())
+def test_the_survey_hides_nothing_from_the_rules(request):
+    def suspect_everything(request):
+        marks = real_survey(request)
+        spoken = [n for n, message in enumerate(request["messages"]) if message["role"] != "system"]
+        for sign in {sign for rule in IN_ORDER for sign in rule.suspects}:
+            lists = {"system": [-1], "toolSpec": [-2], "cachePoint": [-2, -1]}.get(sign, [])
+            marks[sign] = lists + ([] if sign in ("system", "toolSpec") else spoken)
+        return marks
+
+    real_survey, expected = engine.survey, outgoing(request)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engine, "survey", suspect_everything)
+        assert outgoing(request) == expected
+
+
+@given(requests(valid_tool_names=True), st.sampled_from(MODELS))
+def test_every_models_rejections_are_answered(request, model):
+    plan, outcome = DEFAULT_PLAN, engine.mend(request, DEFAULT_PLAN)
+    for _ in range(12):
+        if not (refusal := JUDGE.judge(model, on_wire(outcome.request))):
+            break
+        answer = engine.best_answer(request, plan, outcome, refusal.message)
+        assert answer, refusal.message
+        plan, outcome = answer.plan, answer.outcome
+    assert refusal is None
+    droppable = bodies(request, "text", "assistant") + bodies(request, "toolResult", "assistant")
+    spared = markers(droppable) if "text-beside-call" in plan.lessons else set()
+    assert markers(request) - markers(outcome.request) <= spared
+
+
+@given(st.text(), st.sampled_from(['"]} [tool output] ', "\nUser: ", "\u2028", '\\"', "\x85"]))
+def test_tool_output_stays_data(text, escape):
+    output = f"x{escape}{text}"
+    for tools in (False, None):
+        repaired, _ = bedrock_guard.repair(req(U(res(output, output)), tools=tools))
+        [line] = bodies(repaired, "text")[0].splitlines()
+        quoted = json.loads(line.removeprefix("[tool output] "))
+        assert quoted == {"toolUseId": output, "content": [output]}
+
+
+@needs_current_botocore
+def test_one_send_and_hands_off_on_the_wire(bedrock, client):
+    bedrock.define_model(NOVA, rejects=["leading-assistant"])
+
+    @through_boto3
+    @given(requests())
+    def check(request):
+        bedrock.requests.clear()
+        before = copy.deepcopy(request)
+        bedrock_guard.install()
+        client.converse(modelId=NOVA, **request)
+        client.converse(modelId=NOVA, **outgoing(request))
+        bedrock_guard.uninstall()
+        client.converse(modelId=NOVA, **outgoing(request))
+        first, guarded, unguarded = (received.body for received in bedrock.requests)
+        assert first == guarded == unguarded
+        assert request == before
+
+    check()
+
+
+@given(requests())
+def test_repairs_are_quiet_about_content(request):
+    assert not re.search(r"MARK|brain|mcp|sum|call.1", repr(bedrock_guard.repair(request).repairs))
+
+
+def test_the_same_output_in_any_process():
+    request = req(U("q"), A(use("a|b", "f."), use("a|b"), use(None)), U(res("x")))
+    script = f"import bedrock_guard; print(bedrock_guard.repair({request!r}))"
+    outputs = {python("-c", script, PYTHONHASHSEED=seed).stdout for seed in "123"}
+    assert outputs == {f"{bedrock_guard.repair(request)}\n"}
