@@ -1,0 +1,169 @@
+"""The bedrock-guard command."""
+
+import json
+
+import pytest
+
+import bedrock_guard
+from bedrock_guard.cli import files, main
+from bedrock_guard.rules import IN_ORDER
+
+from .cases import CASES
+from .cases.notation import CONTINUE, PLAIN, A, U, req, res, spec, use
+from .support import on_wire, python
+
+STUCK = [U("héllo"), A("", use("a", "brain</arg_value>")), U(res("a"))]
+REPAIRED = [U("héllo"), A(use("a", "brain__arg_value_")), U(res("a"))]
+
+
+@pytest.fixture
+def run(tmp_path, capsys):
+    def run(command, content, *options):
+        data = content if isinstance(content, bytes) else json.dumps(content).encode()
+        path = tmp_path / "history.json"
+        path.write_bytes(data)
+        status = main([command, str(path), *options])
+        assert path.read_bytes() == data
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_check(run):
+    assert run("check", REPAIRED) == (0, "clean\n", "")
+    status, out, _ = run("check", STUCK)
+    assert status == 1
+    assert out.splitlines() == [
+        "blank-text  messages.1.content.0  dropped a blank text block",
+        "tool-name  messages.1.content.1  made the name of a past tool call valid",
+    ]
+    report = json.loads(run("check", STUCK, "--json")[1])
+    assert report["clean"] is False
+    assert [repair["rule"] for repair in report["repairs"]] == ["blank-text", "tool-name"]
+
+
+def test_fix_keeps_the_shape_and_a_bare_list_keeps_its_tool_blocks(run):
+    assert json.loads(run("fix", STUCK)[1]) == REPAIRED
+    assert json.loads(run("fix", {"modelId": PLAIN, **req(*STUCK)})[1]) == {
+        "modelId": PLAIN,
+        **req(*REPAIRED),
+    }
+    assert 'toolUse":' not in run("fix", {"messages": STUCK})[1]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [case for case in CASES if not case.resends and case.rules != "tool-spec-name"],
+    ids=lambda case: case.name,
+)
+def test_fix_gives_each_cases_wire_body(case, run):
+    status, out, _ = run("fix", {"modelId": case.model, **on_wire(case.request)})
+    assert (status, json.loads(out)) == (
+        0,
+        {"modelId": case.model, **on_wire(case.wire or case.request)},
+    )
+
+
+def test_fix_keeps_odd_text_and_a_tool_input_named_bytes(run):
+    history = [U("\ud83d \x1b[31m"), A(use("a", input={"bytes": "not base64!"})), U(res("a"))]
+    assert json.loads(run("fix", history)[1]) == history
+
+
+def test_error(run, monkeypatch):
+    prefill = "This model does not support assistant message prefill."
+    assert json.loads(run("fix", [U("q"), A("a")], "--error", prefill)[1])[-1] == U(CONTINUE)
+    assert "no rule" in run("check", [U("q")], "--error", "Input is too long")[2]
+    stopping = (
+        req(U("q"), stopSequences=["x"]),
+        "--error",
+        "This model doesn't support the stopSequences field.",
+    )
+    assert "stop-sequences=on-rejection" in run("check", *stopping)[2]
+    monkeypatch.setenv("BEDROCK_GUARD_RULES", "stop-sequences=on-rejection")
+    assert run("check", *stopping)[0] == 1
+
+
+def test_faults_that_stay_are_never_called_clean(run):
+    for stays, rule in (
+        ([U(" ")], "empty-message"),
+        (req(U("q"), tools=[spec("a.b")]), "tool-spec-name"),
+    ):
+        status, out, _ = run("check", stays)
+        assert (status, out.split()[0]) == (1, rule)
+        _, out, err = run("fix", stays)
+        assert json.loads(out) == stays and rule in err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_files_as_windows_saves_them(encoding, run):
+    text = json.dumps(STUCK, indent=2, ensure_ascii=False).replace("\n", "\r\n")
+    assert run("fix", text.encode(encoding)) == run("fix", STUCK)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b'[\n  {"role": }]', "line 2, column 12"),
+        (b"", "not valid JSON"),
+        (b'["caf\xe9"]', "not UTF-8"),
+        (b'{"messages": [], "messages": []}', "twice"),
+        (b"[" * 101 + b"]" * 101, "nested deeper"),
+        (b"[" * 10**6, "nested deeper"),
+        (b"12", "not in Converse format"),
+        ({"history": []}, "not in Converse format"),
+        ([{"role": "user", "content": "hi"}], "not in Converse format: messages.0.content"),
+        ([{"role": "user", "content": [{"type": "text", "text": "hi"}]}], "not in Converse format"),
+        ([{"role": "tool", "content": []}], "OpenAI message"),
+        ([{"role": "assistant", "content": [], "tool_calls": []}], "OpenAI message"),
+        ({"messages": [U("q")], "max_tokens": 5}, "not in Converse format"),
+        ({"messages": [U("q")], "system": "be kind"}, "not in Converse format: system"),
+        ([U({"image": {"format": "png", "source": {"bytes": "b'x'"}}})], "not valid base64"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+@pytest.mark.parametrize("command", ["check", "fix"])
+def test_unusable_input(command, content, message, run):
+    status, out, err = run(command, content)
+    assert (status, out) == (2, "")
+    assert message in err
+
+
+def test_missing_and_oversized_files(tmp_path, capsys):
+    with open(tmp_path / "huge.json", "wb") as sparse:
+        sparse.truncate(files.MAX_MEGABYTES * 2**20 + 1)
+    assert main(["check", str(tmp_path / "huge.json")]) == main(["fix", str(tmp_path / "no")]) == 2
+    err = capsys.readouterr().err
+    assert "limit of 256 MB" in err and "No such file" in err
+
+
+def test_as_a_module_on_standard_input():
+    child = python(
+        "-m", "bedrock_guard", "fix", "-", input=json.dumps(STUCK), PYTHONIOENCODING="ascii"
+    )
+    assert json.loads(child.stdout) == REPAIRED
+    assert python("-m", "bedrock_guard", "--version").stdout.split() == [
+        "bedrock-guard",
+        bedrock_guard.__version__,
+    ]
+    assert "doctor" in python("-m", "bedrock_guard", "--help").stdout
+
+
+def test_rules(capsys):
+    assert main(["rules"]) == 0
+    listed = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
+    assert listed == [[rule.name, rule.timing] for rule in IN_ORDER]
+
+
+@pytest.mark.parametrize(
+    ("flags", "value", "status", "message"),
+    [
+        ([], "", 0, "would take effect"),
+        ([], "report", 0, "on, in report mode"),
+        ([], "0", 1, "kill switch"),
+        ([], "maybe", 1, "not recognised"),
+        (["-S"], "1", 1, "Drop -S"),
+    ],
+)
+def test_doctor(flags, value, status, message):
+    child = python(*flags, "-m", "bedrock_guard", "doctor", BEDROCK_GUARD=value)
+    assert (child.returncode, message in child.stdout) == (status, True)

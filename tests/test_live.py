@@ -1,0 +1,101 @@
+"""`pytest -m live`: checks the rules against the model that you name, on your own account."""
+
+import os
+
+import boto3
+import pytest
+from botocore.exceptions import ClientError, ParamValidationError
+
+import bedrock_guard
+
+from .cases import CASES
+from .cases.notation import CLAUDE, PLAIN, PROMPT, U, req
+from .support import needs_current_botocore, python
+from .test_cases import EVERY_RULE_ON
+
+VARIABLE = "BEDROCK_GUARD_LIVE_MODEL"
+MAX_TOKENS = 16
+
+
+def attempt(client, request):
+    try:
+        client.converse(**request)
+    except ParamValidationError:
+        return "refused by botocore"
+    except ClientError as error:
+        message = error.response["Error"]["Message"]
+        return message.removeprefix("The model returned the following errors: ")
+    return "ok"
+
+
+def cheap(request):
+    """The least that the case allows: thinking needs room above its budget."""
+    budget = (
+        request.get("additionalModelRequestFields", {}).get("thinking", {}).get("budget_tokens", 0)
+    )
+    return {
+        **request,
+        "inferenceConfig": {**request.get("inferenceConfig", {}), "maxTokens": budget + MAX_TOKENS},
+    }
+
+
+def compare(client, model, cases):
+    """For each case, its name and the outcome without and with the guard."""
+    assert (hello := attempt(client, cheap({"modelId": model, **req(U("hi"))}))) == "ok", hello
+    rows = []
+    for case in cases:
+        if case.model == PROMPT:
+            continue
+        request = {"modelId": model, **cheap(case.request)}
+        if case.rules == "max-tokens":  # it needs its high limit, so the prompt keeps it short
+            request["messages"] = [U("Reply with one word.")]
+            request["inferenceConfig"] = case.request["inferenceConfig"]
+        bedrock_guard.uninstall()  # and forget, so that each case stands alone
+        before = attempt(client, request)
+        bedrock_guard.install(rules=EVERY_RULE_ON)
+        rows.append((case.name, before, attempt(client, request)))
+    return rows
+
+
+def verdict(before, after):
+    if before == "ok":
+        return "accepted" if after == "ok" else "HARMED"
+    return "revived" if after == "ok" else "still fails"
+
+
+def table(rows):
+    lines = [f"{'case':<52}{'verdict':<13}{'before':<62}after"]
+    for name, before, after in rows:
+        lines.append(f"{name:<52.50}{verdict(before, after):<13}{before:<62.60}{after}")
+    return "\n".join(lines)
+
+
+@pytest.mark.live
+@pytest.mark.skipif(not os.environ.get(VARIABLE), reason=f"set {VARIABLE} to a model id")
+def test_live(capsys):
+    rows = compare(boto3.client("bedrock-runtime"), os.environ[VARIABLE], CASES)
+    with capsys.disabled():
+        print(f"\n{table(rows)}")
+    assert not [name for name, before, after in rows if verdict(before, after) == "HARMED"]
+
+
+@needs_current_botocore
+def test_the_live_command_against_the_stand_in(server):
+    child = python("-m", "pytest", "-m", "live", "-q", **{VARIABLE: CLAUDE})
+    assert child.returncode == 0, child.stdout
+    verdicts = {line[:52].strip(): line[52:65].strip() for line in child.stdout.splitlines()}
+    assert (verdicts["interrupted call"], verdicts["prefill"]) == ("revived", "accepted")
+    assert "still fails" not in verdicts.values()
+    limits = [received.request["inferenceConfig"]["maxTokens"] for received in server.requests]
+    assert sum(limit > 1024 + MAX_TOKENS for limit in limits) == 2  # the max-tokens case
+
+
+def test_the_live_command_skips_without_a_model():
+    assert "1 skipped" in python("-m", "pytest", "-m", "live", "-q", **{VARIABLE: ""}).stdout
+
+
+def test_the_runner_tells_harm_and_stops_if_the_model_is_out_of_reach(bedrock, client):
+    assert verdict("ok", "some error") == "HARMED"
+    bedrock.fail("You don't have access", code="AccessDeniedException", status=403)
+    with pytest.raises(AssertionError, match="don't have access"):
+        compare(client, PLAIN, CASES)
