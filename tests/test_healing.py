@@ -247,6 +247,7 @@ def test_the_log_says_how_to_turn_on_a_rule_that_is_off(bedrock, client, reports
     assert not reports
 
 
+@needs_current_botocore
 @pytest.mark.parametrize("event", ["before-parameter-build.bedrock-runtime", "before-call"])
 def test_a_resend_keeps_what_a_later_handler_did(event, bedrock, client, reports):
     guardrail = {"guardrailIdentifier": "g", "guardrailVersion": "1"}

@@ -1,0 +1,134 @@
+"""aiobotocore, and aioboto3 where it is installed."""
+
+import asyncio
+import importlib.util
+import threading
+
+import aiobotocore.session
+import pytest
+from aiobotocore.config import AioConfig
+from botocore.exceptions import ClientError
+
+import bedrock_guard
+
+from ..cases.notation import PLAIN, SONNET_4_6, A, U, req, spec
+from ..support import call_every_tool, names_called, python
+from ..test_load import aliased_call, flip_until
+
+if importlib.util.find_spec("aioboto3"):
+    import aioboto3
+
+    OPENING = "import aioboto3; open_client = aioboto3.Session().client"
+    new_factory = lambda: aioboto3.Session().client  # noqa: E731
+else:
+    OPENING = "import aiobotocore.session as s; open_client = s.get_session().create_client"
+    new_factory = lambda: aiobotocore.session.get_session().create_client  # noqa: E731
+
+PREFILL = {"modelId": SONNET_4_6, **req(U("q"), A("so"))}
+
+
+def with_client(scenario, **config):
+    async def main():
+        async with new_factory()("bedrock-runtime", config=AioConfig(**config)) as client:
+            return await scenario(client)
+
+    return asyncio.run(main())
+
+
+async def send(client, request, operation):
+    if operation == "Converse":
+        return await client.converse(**request)
+    return [event async for event in (await client.converse_stream(**request))["stream"]]
+
+
+@pytest.mark.parametrize("first", ["", "import boto3", "import aiobotocore.client"])
+def test_the_variable_alone_whatever_is_imported_first(first, server):
+    script = f"""{first}
+{OPENING}
+import asyncio
+async def main():
+    async with open_client("bedrock-runtime") as client:
+        await client.converse(modelId="m", messages=[{U("", "hi")}])
+asyncio.run(main())
+"""
+    assert "is blank" in python("-c", script).stderr
+    child = python("-c", script, BEDROCK_GUARD="1")
+    assert child.returncode == 0, child.stderr
+    assert python("-c", f"import bedrock_guard; bedrock_guard.install()\n{script}").returncode == 0
+
+
+def test_install_reaches_an_open_client_and_uninstall_leaves_it(server):
+    async def scenario(client):
+        bedrock_guard.install()
+        await client.converse(modelId=PLAIN, messages=[U("", "q")])
+        bedrock_guard.uninstall()
+        with pytest.raises(ClientError, match="is blank"):
+            await client.converse(modelId=PLAIN, messages=[U("", "q")])
+
+    with_client(scenario)
+
+
+@pytest.mark.parametrize("mode", ["legacy", "standard", "adaptive"])
+@pytest.mark.parametrize(
+    ("operation", "in_stream"),
+    [("Converse", False), ("ConverseStream", False), ("ConverseStream", True)],
+)
+def test_healing_and_aliases(mode, operation, in_stream, server, reports):
+    server.default_reply, server.reject_in_stream = call_every_tool, in_stream
+    request = {**PREFILL, "toolConfig": {"tools": [spec("a.b")]}}
+    try:
+        with_client(lambda client: asyncio.sleep(0), retries={"mode": mode})
+    except KeyError:
+        pytest.skip("this aiobotocore cannot make a client in this retry mode, guard or no guard")
+
+    async def scenario(client):
+        return [names_called(await send(client, request, operation)) for _ in range(2)]
+
+    assert with_client(scenario, retries={"mode": mode, "total_max_attempts": 1}) == [["a.b"]] * 2
+    assert [bool(received.error) for received in server.requests] == [True, False, False]
+    assert len(reports) == 2
+
+
+def test_count_tokens(server, reports):
+    converse = {"messages": [U("", "q"), A("so")]}
+    counted = with_client(
+        lambda client: client.count_tokens(modelId=SONNET_4_6, input={"converse": converse})
+    )
+    assert counted["inputTokens"] and len(server.requests) == 2
+
+
+def test_closing_a_healed_stream_frees_its_connection(server, reports):
+    server.reject_in_stream = True
+
+    async def scenario(client):
+        for number in range(3):
+            reply = await client.converse_stream(**{**PREFILL, "modelId": f"{SONNET_4_6}:{number}"})
+            assert "messageStart" in await anext(aiter(reply["stream"]))
+            reply["stream"].close()
+
+    with_client(lambda client: asyncio.wait_for(scenario(client), 30), max_pool_connections=1)
+    assert len(server.requests) == 6
+
+
+def test_200_tasks_while_the_switch_flips(server, caplog):
+    server.default_reply, server.reject_in_stream = call_every_tool, True
+
+    async def scenario(attached):
+        async def work(number):
+            operation = "ConverseStream" if number % 3 else "Converse"
+            name, request = aliased_call(number)
+            assert names_called(await send(attached, request, operation)) == [name]
+            valid = {"modelId": PLAIN, **req(U("q"), tools=[spec(f"t{number}")])}
+            assert names_called(await send(switched, valid, operation)) == [f"t{number}"]
+
+        bedrock_guard.attach(attached)
+        async with new_factory()("bedrock-runtime") as switched:
+            await asyncio.gather(*map(work, range(200)))
+
+    done = threading.Event()
+    threading.Thread(target=flip_until, args=[done]).start()
+    try:
+        with_client(scenario)
+    finally:
+        done.set()
+    assert "ERROR" not in caplog.text
