@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import bedrock_guard
 from bedrock_guard import engine
+from bedrock_guard.history.survey import SPEC_NAME, SYSTEM, TOOLS
 from bedrock_guard.plan import DEFAULT_PLAN
 from bedrock_guard.rules import IN_ORDER
 from bedrock_guard.testing.service import MockBedrock
@@ -129,8 +130,8 @@ def test_the_survey_hides_nothing_from_the_rules(request):
         marks = real_survey(request)
         spoken = [n for n, message in enumerate(request["messages"]) if message["role"] != "system"]
         for sign in {sign for rule in IN_ORDER for sign in rule.suspects}:
-            lists = {"system": [-1], "toolSpec": [-2], "cachePoint": [-2, -1]}.get(sign, [])
-            marks[sign] = lists + ([] if sign in ("system", "toolSpec") else spoken)
+            lists = {"system": [SYSTEM], "toolSpec": [TOOLS], SPEC_NAME: [TOOLS]}
+            marks[sign] = lists.get(sign, spoken + [TOOLS, SYSTEM] * (sign == "cachePoint"))
         return marks
 
     real_survey, expected = engine.survey, outgoing(request)

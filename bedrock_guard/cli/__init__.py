@@ -1,6 +1,7 @@
 """The `bedrock-guard` command."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from .files import MAX_DEPTH, MAX_MEGABYTES, Unusable
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(argv)
+    gc.disable()  # a large file is millions of objects, and none of them garbage
     try:
         status: int = options.run(options)
         sys.stdout.flush()
@@ -21,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`; the last flush must not fail again
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    finally:
+        gc.enable()
     return status
 
 

@@ -59,14 +59,10 @@ class Draft:
         lists = (dig(self.request, "toolConfig", "tools") or (), self.request.get("system") or ())
         try:
             contents = [*lists, *[message["content"] for message in self._messages]]
-            for kind in kinds:
-                candidates.update(
-                    position
-                    for position, content in enumerate(contents, TOOLS)
-                    if len(content)
-                    for block in content
-                    if block.get(kind) is not None
-                )
+            for position, content in enumerate(contents, TOOLS):
+                for block in content if len(content) else ():  # len(), so as not to read a file
+                    if not block.keys().isdisjoint(kinds):
+                        candidates.add(position)
         except (AttributeError, KeyError, TypeError):
             raise Malformed("messages") from None
         return self._living(candidates)

@@ -17,6 +17,7 @@ OPENING = "a first message that is not the user's"
 UNANSWERED = "calls that the next message does not answer one to one"
 REPEATED_CALL = "two calls with one id"
 CALL_ID, CALL_NAME, CALL_INPUT = "a call's id", "a call's name", "a call's input"
+SPEC_NAME = "a declared tool's name"
 STRAY = "a result that the last message did not ask for"
 OTHER_ROLE = "a message from neither user nor assistant"
 NO_TOOLS = "tool blocks, and perhaps no tools"
@@ -35,15 +36,15 @@ _ANYTHING = (
 
 def survey(request: Json) -> Marks:
     marks: Marks = {}
-    valid_names: set[str] = set()
+    names: dict[str, bool] = {}  # whether each tool name seen is valid
     if "toolConfig" in request:
-        _survey_tools(request["toolConfig"], valid_names, marks)
+        _survey_tools(request["toolConfig"], names, marks)
     if "system" in request:
         _survey_system(request["system"], marks)
     messages = request.get("messages")
     if isinstance(messages, (list, tuple)):
-        _survey_messages(messages, valid_names, marks)
-    if "toolConfig" not in request and (valid_names or marks):
+        _survey_messages(messages, names, marks)
+    if "toolConfig" not in request and (names or marks):
         marks[NO_TOOLS] = []
     return marks
 
@@ -53,31 +54,30 @@ def _mark(marks: Marks, position: int, *signs: str) -> None:
         marks.setdefault(sign, []).append(position)
 
 
-def _survey_tools(config: Any, valid_names: set[str], marks: Marks) -> None:
+def _survey_tools(config: Any, names: dict[str, bool], marks: Marks) -> None:
     try:
         tools = config["tools"]
-        if not len(tools) or "cachePoint" in tools[0].keys():  # noqa: SIM118 (dicts only)
+        if not len(tools) or tools[0].get("cachePoint") is not None:
             _mark(marks, TOOLS, "toolSpec", "cachePoint", NO_TOOLS)
         for tool in tools:
             if spec := tool.get("toolSpec"):
                 name, schema = spec["name"], spec["inputSchema"]["json"]
                 if (
-                    name not in valid_names
-                    and is_tool_name(name)
-                    and spec.get("description", True)
-                    and schema.get("type")
-                    and schema.get("properties", True) is not None
+                    name in names
+                    or not (spec.get("description", True) and schema.get("type"))
+                    or schema.get("properties", True) is None
                 ):
-                    valid_names.add(name)
-                else:
-                    _mark(marks, TOOLS, "toolSpec")
+                    marks["toolSpec"] = [TOOLS]
+                names[name] = valid = is_tool_name(name) is not None
+                if not valid:
+                    marks[SPEC_NAME] = [TOOLS]
     except _WRONG_TYPE:
-        _mark(marks, TOOLS, "toolSpec")
+        _mark(marks, TOOLS, "toolSpec", SPEC_NAME)
 
 
 def _survey_system(system: Any, marks: Marks) -> None:
     try:
-        if len(system) and "cachePoint" in system[0].keys():  # noqa: SIM118 (dicts only)
+        if len(system) and system[0].get("cachePoint") is not None:
             _mark(marks, SYSTEM, "cachePoint")
         for block in system:
             text = block.get("text", "other kinds pass")
@@ -87,7 +87,7 @@ def _survey_system(system: Any, marks: Marks) -> None:
         _mark(marks, SYSTEM, "system")
 
 
-def _survey_messages(messages: Any, valid_names: set[str], marks: Marks) -> None:
+def _survey_messages(messages: Any, names: dict[str, bool], marks: Marks) -> None:
     if not messages:
         marks[EMPTY] = []
     elif not isinstance(messages[0], dict) or messages[0].get("role") != "user":
@@ -148,10 +148,9 @@ def _survey_messages(messages: Any, valid_names: set[str], marks: Marks) -> None
                             _mark(marks, index, CALL_ID)
                         if not isinstance(call["input"], dict):
                             _mark(marks, index, CALL_INPUT)
-                        if name not in valid_names:
-                            if is_tool_name(name):
-                                valid_names.add(name)
-                            else:
+                        if not names.get(name):
+                            names[name] = is_tool_name(name) is not None
+                            if not names[name]:
                                 _mark(marks, index, CALL_NAME)
                     elif block.get("reasoningContent") is None and examined != index:
                         examined = index

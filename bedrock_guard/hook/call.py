@@ -25,7 +25,7 @@ class Call:
     real_names: Mapping[str, str] = {}
     repairs: tuple[Repair, ...] = ()
     _resends = 0
-    _trial: memory.Trial | None = None
+    trial: memory.Trial | None = None
     _from_wire = False
 
     def __init__(self, settings: Settings, endpoint_url: str, operation: Any, params: Json) -> None:
@@ -34,7 +34,7 @@ class Call:
         self._endpoint_url = endpoint_url
         self._params = params
         self._nested = operation.name == "CountTokens"
-        self._request = self._unwrap(params)
+        self._request = self._unwrap(params) if self._nested else params
         self._plan, self._outcome = memory.mend_as_learned(
             endpoint_url, self._request, settings.plan
         )
@@ -57,7 +57,7 @@ class Call:
             self._start_over_from_wire()
         answer = best_answer(self._request, self._plan, self._outcome, error, may_alias=True)
         # Plain denial of access says nothing about the request.
-        if self._trial and not self._trial.recurs(error) and (answer or code == _INVALID):
+        if self.trial and not self.trial.recurs(error) and (answer or code == _INVALID):
             self.accepted()
         if answer is None or self._resends == MAX_RESENDS:
             return False
@@ -71,15 +71,15 @@ class Call:
 
         self.http_request["body"] = self._body(answer.outcome.request)
         self._plan, self._outcome = answer.plan, answer.outcome
-        self._trial = memory.Trial.following(self._trial, answer)
+        self.trial = memory.Trial.following(self.trial, answer)
         self._resends += 1
         return True
 
     def accepted(self) -> None:
         """The error that the last resend answered has gone away."""
-        if self._trial:
-            memory.learn(self._endpoint_url, self._request, self._trial)
-            self._trial = None
+        if self.trial:
+            memory.learn(self._endpoint_url, self._request, self.trial)
+            self.trial = None
 
     def finish(self) -> None:
         repairs, self.repairs = self.repairs, ()

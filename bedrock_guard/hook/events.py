@@ -57,11 +57,13 @@ def resend_if_healed(request_dict: Json, response: Any, endpoint: Any, **_: Any)
         call = request_dict["context"].get(CONTEXT_KEY)
         if call is None or response is None:
             return None
-        call.endpoint, call.http_request = endpoint, request_dict
         http_response, parsed = response
         if http_response.status_code >= 300:
+            call.http_request = request_dict
             return 0 if call.heal(parsed) else None
-        if "stream" not in parsed:  # a stream's verdict is its first event
+        if "stream" in parsed:  # its verdict is its first event
+            call.endpoint, call.http_request = endpoint, request_dict
+        elif call.trial:
             call.accepted()
     except Exception:
         log.failure("could not answer a rejection")
@@ -81,4 +83,5 @@ def finish_call(context: Json, parsed: Json | None = None, **_: Any) -> None:
             restore_names(parsed, call.real_names)
     except Exception:
         log.failure("could not read a reply")
-    call.finish()
+    if call.repairs:
+        call.finish()

@@ -9,6 +9,7 @@ import wrapt
 
 from ..settings import Settings
 from . import log, memory
+from .call import CONTEXT_KEY
 from .events import SERVICE, Hook, hook_of
 from .lock import LOCK
 
@@ -58,7 +59,8 @@ def _wrap(client_class: type) -> None:
 
 def _register_handlers(wrapped: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
     try:
-        if client.meta.service_model.service_name == SERVICE and Hook.installed:
+        meta = client.meta
+        if not hasattr(meta, CONTEXT_KEY) and meta.service_model.service_name == SERVICE:
             hook_of(client)
     except Exception:
         log.failure("could not hook a client")

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from ..history.blocks import Block, Malformed, Turn, without
+from ..history.blocks import Block, Malformed, Turn
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 _LINE_BREAKS_THAT_JSON_ALLOWS = re.compile("[\x85\u2028\u2029]")
@@ -22,10 +22,10 @@ def quote(value: object, path: str) -> str:
 
 
 def turn_into_text(turn: Turn, tool_blocks: Iterable[Block]) -> None:
-    chosen = set(tool_blocks)
-    turn.blocks = [
-        new for old in turn.blocks for new in (_as_text(old) if old in chosen else (old,))
-    ]
+    chosen, blocks = set(tool_blocks), []
+    for block in turn.blocks:
+        blocks += _as_text(block) if block in chosen else [block]
+    turn.blocks = blocks
 
 
 def _as_text(block: Block) -> list[Block]:
@@ -37,5 +37,5 @@ def _as_text(block: Block) -> list[Block]:
             attachments.append(part)
         elif not part.is_blank():
             content.append(part.body)
-    output = {**without(block.body, "content"), "content": content}
+    output = {**block.body, "content": content}
     return [Block("text", f"[tool output] {quote(output, block.path)}", block.path), *attachments]

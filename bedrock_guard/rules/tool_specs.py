@@ -1,21 +1,24 @@
 """The tools that a request declares, and the choice among them."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from ..history.blocks import Block, Turn, dig, without
 from ..history.draft import Draft
 from ..history.limits import is_tool_name
-from ..history.survey import CALL_NAME, OTHER_ROLE, TOOLS
+from ..history.survey import CALL_NAME, OTHER_ROLE, SPEC_NAME, TOOLS
 from .names import hashed, unused
 from .rule import Changes, Facts, rule
 from .sampling import while_thinking
 
 _REFERENCES = ("toolAddition", "toolRemoval")
+_alias = lru_cache(maxsize=2048)(hashed)  # the same tools are declared on every call
 
 
 def declared_names(draft: Draft) -> set[str]:
-    names = (dig(tool.body, "name") for tool in draft.turn(TOOLS).blocks)
+    tools = (tool.body for tool in draft.turn(TOOLS).blocks)
+    names = (tool.get("name") for tool in tools if isinstance(tool, dict))
     return {name for name in names if isinstance(name, str)}
 
 
@@ -84,7 +87,7 @@ def _complete(spec: Block) -> Iterator[str]:
     "tool-spec-name",
     order=30,
     timing="always",
-    suspects=("toolSpec",),
+    suspects=(SPEC_NAME,),
     errors=["toolSpec.name' failed to satisfy constraint"],
 )
 def tool_spec_name(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
@@ -94,7 +97,7 @@ def tool_spec_name(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
     own name comes back in responses and streams. `repair()` and the command line see no reply, so
     they report this rule and do not apply it.
     """
-    del draft.marks["toolSpec"]  # or a second pass would report an unapplied alias again
+    del draft.marks[SPEC_NAME]  # or a second pass would report an unapplied alias again
     taken = declared_names(draft)
     aliases: dict[str, str] = {}
     for spec in draft.turn(TOOLS).of("toolSpec"):
@@ -105,7 +108,7 @@ def tool_spec_name(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
             yield spec.path, "left an invalid tool name: only a guarded client can alias it"
             continue
         if name not in aliases:
-            aliases[name] = unused(hashed, name, taken)
+            aliases[name] = unused(_alias, name, taken)
             taken.add(aliases[name])
             draft.real_names[aliases[name]] = name
         spec.update(name=aliases[name])
@@ -123,7 +126,7 @@ def _use_aliases(draft: Draft, aliases: dict[str, str]) -> None:
     if alias := alias_in(chosen := dig(config, "toolChoice", "tool")):
         choice = {**config["toolChoice"], "tool": {**chosen, "name": alias}}
         draft.fields["toolConfig"] = {**config, "toolChoice": choice}
-    for turn in draft.suspects((CALL_NAME, OTHER_ROLE, "toolUse", *_REFERENCES)):
+    for turn in draft.suspects((CALL_NAME, OTHER_ROLE, *_REFERENCES)):
         for block in turn.blocks:
             if block.kind == "toolUse" and (alias := alias_in(block.body)):
                 block.update(name=alias)

@@ -1,0 +1,87 @@
+"""Times things side by side, and makes clients that are answered in-process."""
+
+import json
+import statistics
+import time
+
+import boto3
+from botocore.awsrequest import AWSResponse
+from botocore.client import BaseClient
+from botocore.config import Config
+
+REPLY = json.dumps(
+    {
+        "output": {"message": {"role": "assistant", "content": [{"text": "OK"}]}},
+        "stopReason": "end_turn",
+        "usage": {"inputTokens": 1, "outputTokens": 1, "totalTokens": 2},
+        "metrics": {"latencyMs": 1},
+    }
+).encode()
+
+_ORIGINAL = BaseClient._emit_api_params
+_session = boto3.Session("bench", "bench", region_name="us-east-1")
+
+
+class _Body:
+    def __init__(self, chunks):
+        self.chunks = [chunks] if isinstance(chunks, bytes) else chunks
+
+    def stream(self):
+        return iter(self.chunks)
+
+
+def client(service="bedrock-runtime", answer=lambda request: (200, {}, REPLY)):
+    def respond(request, **_):
+        status, headers, body = answer(request)
+        return AWSResponse(request.url, status, headers, _Body(body))
+
+    made = _session.client(service, config=Config(retries={"max_attempts": 0}))
+    made.meta.events.register("before-send", respond)
+    return made
+
+
+def best(*functions, seconds=0.6):
+    """Each function's shortest time, taking turns so that all meet the same machine."""
+    loops = [
+        max(1, int(0.002 / min(_time(function, 1) for _ in range(2)))) for function in functions
+    ]
+    times = [float("inf")] * len(functions)
+    end, rounds = time.perf_counter() + seconds, 0
+    while rounds < 7 or time.perf_counter() < end:
+        rounds += 1
+        for index, function in enumerate(functions):
+            times[index] = min(times[index], _time(function, loops[index]))
+    return times
+
+
+def once(function):
+    return _time(function, 1)
+
+
+def _time(function, loops):
+    start = time.perf_counter()
+    for _ in range(loops):
+        function()
+    return (time.perf_counter() - start) / loops
+
+
+def added(plain, guarded, seconds=2.0):
+    """The median time of `plain`, and the median of what `guarded` takes longer, pair by pair."""
+    plain(), guarded()
+    times, differences = [], []
+    end = time.perf_counter() + seconds
+    while len(times) < 31 or time.perf_counter() < end:
+        if len(times) % 2:  # neither always goes first
+            without, with_guard = once(plain), once(guarded)
+        else:
+            with_guard, without = once(guarded), once(plain)
+        times.append(without)
+        differences.append(with_guard - without)
+    return statistics.median(times), statistics.median(differences)
+
+
+def unguarded(*arguments):
+    """A client that install() does not reach, so that both kinds can be timed in turn."""
+    made = client(*arguments)
+    made._emit_api_params = _ORIGINAL.__get__(made)
+    return made
