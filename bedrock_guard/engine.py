@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
     request: Json
     repairs: tuple[Repair, ...] = ()
     real_names: Mapping[str, str] = {}  # by alias
-    beyond_repair: Repair | None = None
+    left_to_fail: tuple[Repair, ...] = ()
 
 
 class Answer(NamedTuple):
@@ -79,13 +79,14 @@ def mend(request: Json, plan: Plan, may_alias: bool = False) -> Outcome:
         for rule, facts in plan.model_specific:
             if _apply(draft, rule, facts, repairs):
                 _apply_general(draft, plan, repairs)
-        if not repairs:
-            return Outcome(request)
-        return Outcome(draft.finish(), tuple(repairs), draft.real_names)
-    except Hopeless as hopeless:
-        return Outcome(request, beyond_repair=Repair(*hopeless.args))
+        if repairs:
+            request = draft.finish()
+    except Hopeless:
+        repairs = []
     except (Malformed, RecursionError):  # the second is a value that holds itself
         return Outcome(request)
+    left = [Repair(rule, path, why) for path, (rule, why) in draft.left_to_fail.items()]
+    return Outcome(request, tuple(repairs), draft.real_names if repairs else {}, tuple(left))
 
 
 def _apply_general(draft: Draft, plan: Plan, repairs: list[Repair]) -> None:

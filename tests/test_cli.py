@@ -86,6 +86,9 @@ def test_error(run, monkeypatch):
 def test_faults_that_stay_are_never_called_clean(run):
     for stays, rule in (
         ([U(" ")], "empty-message"),
+        ([], "empty-message"),
+        (req(U("q"), tools=[spec(), spec(description="another")]), "tool-spec"),
+        (req(U("q"), tools=[], choice={"any": {}}), "tool-spec"),
         (req(U("q"), tools=[spec("a.b")]), "tool-spec-name"),
     ):
         status, out, _ = run("check", stays)
@@ -113,6 +116,7 @@ def test_files_as_windows_saves_them(encoding, run):
         ({"history": []}, "not in Converse format"),
         ([{"role": "user", "content": "hi"}], "not in Converse format: messages.0.content"),
         ([{"role": "user", "content": [{"type": "text", "text": "hi"}]}], "not in Converse format"),
+        ([{"role": "User", "content": [{"text": "hi"}]}], "must be user or assistant"),
         ([{"role": "tool", "content": []}], "OpenAI message"),
         ([{"role": "assistant", "content": [], "tool_calls": []}], "OpenAI message"),
         ({"messages": [U("q")], "max_tokens": 5}, "not in Converse format"),

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 
 import pytest
-from botocore.exceptions import ClientError, EndpointConnectionError
+from botocore.exceptions import ClientError, EndpointConnectionError, ParamValidationError
 
 import bedrock_guard
 from bedrock_guard.hook import call
@@ -55,6 +55,14 @@ def test_report_mode_changes_nothing(bedrock, client, log):
     assert [received.request for received in bedrock.requests] == [on_wire(STUCK)]
     assert not reports[0].applied
     assert "not applied" in log.text
+
+
+def test_report_mode_reports_a_fault_that_botocore_itself_refuses(client):
+    reports = []
+    bedrock_guard.install(mode="report", on_repair=reports.append)
+    with pytest.raises(ParamValidationError):
+        client.converse(modelId=PLAIN, **req(U("q"), system=[""]))
+    assert [report.repairs[0].rule for report in reports] == ["blank-system"]
 
 
 def test_a_call_that_cannot_connect_is_reported(reports):

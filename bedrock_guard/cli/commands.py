@@ -13,7 +13,7 @@ from . import files
 
 def check(options: Namespace) -> int:
     outcome, _ = _examine(options)
-    faults = (outcome.beyond_repair,) if outcome.beyond_repair else outcome.repairs
+    faults = outcome.repairs + outcome.left_to_fail
     if options.json:
         files.write({"clean": not faults, "repairs": [asdict(fault) for fault in faults]})
     else:
@@ -24,9 +24,9 @@ def check(options: Namespace) -> int:
 def fix(options: Namespace) -> int:
     outcome, is_bare_list = _examine(options)
     files.write(outcome.request["messages"] if is_bare_list else outcome.request)
-    for fault in (outcome.beyond_repair, *outcome.repairs):
-        if fault and (fault is outcome.beyond_repair or fault.rule == "tool-spec-name"):
-            _note(_line(fault))
+    unaliased = [repair for repair in outcome.repairs if repair.rule == "tool-spec-name"]
+    for fault in (*unaliased, *outcome.left_to_fail):
+        _note(_line(fault))
     return 0
 
 

@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import sys
 from base64 import b64decode, b64encode
 from collections import Counter
 from typing import Any
 
-from ..history.blocks import Json, Malformed, Turn, dig
+from ..history.blocks import SPEAKERS, Json, Malformed, Turn, dig
 from ..history.draft import Draft
 
 MAX_MEGABYTES = 256
@@ -16,11 +17,12 @@ MAX_DEPTH = 100
 _MAX_BYTES = MAX_MEGABYTES * 2**20
 _TOO_LARGE = f"larger than the limit of {MAX_MEGABYTES} MB"
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
+_LIKE_A_SPEAKER = re.compile(r"\W*(user|assistant|human|ai|model)\W*", re.IGNORECASE)
 _FOREIGN_FIELDS = ("model", "max_tokens", "tools", "anthropic_version")
 
 
 class Unusable(Exception):
-    """Why a file cannot be read as a request. Never quotes the file."""
+    """Why a file cannot be read as a request."""
 
 
 def read(name: str) -> tuple[Json, bool]:
@@ -101,6 +103,8 @@ def _converse_turns(request: Any) -> list[Turn]:
     for turn in turns:
         if turn.role in ("tool", "function", "developer") or "tool_calls" in turn.source:
             raise Unusable(_not_converse(f"{turn.path} is an OpenAI message"))
+        if turn.role not in (*SPEAKERS, None) and _LIKE_A_SPEAKER.fullmatch(turn.role):
+            raise Unusable(_not_converse(f"the role of {turn.path} must be user or assistant"))
         for block in (each for outer in turn.blocks for each in (outer, *outer.parts)):
             if block.kind in ("", "type"):
                 raise Unusable(_not_converse(f"{block.path} is not a block with a single key"))

@@ -24,6 +24,7 @@ class Draft:
         self.may_alias = may_alias
         self.fields = dict(request)  # rules replace the values, and never change them
         self.real_names: dict[str, str] = {}  # by alias
+        self.left_to_fail: dict[str, tuple[str, str]] = {}  # by path: the rule, and why
         self._messages: Any = request.get("messages", ())
         if not isinstance(self._messages, (list, tuple)):
             raise Malformed("messages")

@@ -26,6 +26,8 @@ def watch(stream: Any, call: Call) -> Any:
 
 
 class _Watched(ObjectProxy):  # type: ignore[misc]
+    __wrapped__: Any
+
     def __init__(self, stream: Any, call: Call) -> None:
         super().__init__(stream)
         # The call is held only while it can still be resent: until the first event, or close().
@@ -68,8 +70,8 @@ class _Watched(ObjectProxy):  # type: ignore[misc]
         if http_response.status_code >= 300:
             raise EventStreamError(parsed, call.operation.name) from None
         stream = parsed["stream"]
-        for name, value in vars(self.__wrapped__).items():  # a tracer keeps its state on the stream
-            vars(stream).setdefault(name, value)
+        for name, value in self.__wrapped__.__dict__.items():  # a tracer keeps its state there
+            stream.__dict__.setdefault(name, value)
         self.__wrapped__ = stream
 
 

@@ -23,7 +23,7 @@ RULES: dict[str, "Rule"] = {}
 
 
 class Hopeless(Exception):
-    """No honest repair exists, so the request goes out as it is. Holds rule, path and reason."""
+    """No honest repair exists, so the whole request goes out as it is."""
 
 
 @dataclass(frozen=True)

@@ -55,12 +55,16 @@ def tool_spec(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
             yield spec.path, detail
         if isinstance(name := spec.body["name"], str):
             first = first_named.setdefault(name, spec)
-            if first is not spec and first.body == spec.body:
+            if first.body != spec.body:
+                draft.left_to_fail[spec.path] = "tool-spec", "not repaired: two tools share a name"
+            elif first is not spec:
                 copies.append(spec)
                 yield spec.path, "dropped a second copy of a tool"
     if copies:
         draft.remove(tools, copies)
-    if tools.is_empty() and "toolConfig" in draft.fields and not _forced_choice(draft):
+    if tools.is_empty() and _forced_choice(draft):
+        draft.left_to_fail[tools.path] = "tool-spec", "not repaired: toolChoice needs a tool"
+    elif tools.is_empty() and "toolConfig" in draft.fields:
         del draft.fields["toolConfig"]
         tools.blocks = []
         yield "toolConfig", "omitted a toolConfig that has no tools"

@@ -33,8 +33,9 @@ def empty_message(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
         draft.merge(draft.turn(earlier.position), later)
     if "messages" in draft.fields and not draft.first():
         if draft.turn(SYSTEM).is_empty():
-            if turns:
-                raise Hopeless("empty-message", "messages", "not repaired: every message is blank")
+            if turns or not draft.uses_managed_prompt():
+                draft.left_to_fail["messages"] = "empty-message", "not repaired: all are blank"
+                raise Hopeless
         elif not draft.uses_managed_prompt():
             draft.add(None, USER, [Block("text", START, "messages")])
             yield "messages", f"sent {START}, as no message has content"
