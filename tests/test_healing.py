@@ -240,6 +240,14 @@ def test_a_general_rule_can_wait_for_a_rejection(bedrock, client):
     assert reply["output"]["message"] == A(use("a", "a.b"))
 
 
+def test_an_empty_error_result_teaches_nothing_about_other_empty_results(bedrock, client):
+    bedrock_guard.install(rules={"empty-tool-result": "on-rejection"})
+    for status in ("error", "success"):
+        history = req(U("q"), A(use("a")), U(res("a", "", status=status)))
+        client.converse(modelId=CLAUDE, **history)
+    assert [received.request == history for received in bedrock.requests] == [False, False, True]
+
+
 def test_the_log_says_how_to_turn_on_a_rule_that_is_off(bedrock, client, reports, caplog):
     with pytest.raises(ClientError, match="stopSequences"):
         client.converse(modelId=MISTRAL_LARGE, **req(U("q"), stopSequences=["x"]))

@@ -44,7 +44,7 @@ def survey(request: Json) -> Marks:
     messages = request.get("messages")
     if isinstance(messages, (list, tuple)):
         _survey_messages(messages, names, marks)
-    if "toolConfig" not in request and (names or marks):
+    if "toolConfig" not in request and (names or marks.keys() & {"toolUse", STRAY}):
         marks[NO_TOOLS] = []
     return marks
 

@@ -26,7 +26,7 @@ def is_signed(block: Block) -> bool:
 
 def _drop(draft: Draft, turns: list[Turn], unwanted: Callable[[Block], bool], why: str) -> Changes:
     for turn in turns:
-        if blocks := list(filter(unwanted, turn.of(_KIND))):
+        if turn.role == ASSISTANT and (blocks := list(filter(unwanted, turn.of(_KIND)))):
             draft.remove(turn, blocks)
             for block in blocks:
                 yield block.path, why

@@ -108,6 +108,7 @@ def blank_text(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
     order=80,
     timing="always",
     suspects=("toolResult",),
+    assumes=("with no attachment",),
     errors={
         "toolResult cannot be empty when status value is error": "errors",
         **dict.fromkeys(_BLANK_ERRORS, "any"),
@@ -122,6 +123,7 @@ def empty_tool_result(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
     """
     for turn in turns:
         has_media = any(block.kind in ("image", "video", "document") for block in turn.blocks)
+        refused = "any" in facts or ("with no attachment" in facts and not has_media)
         for result in turn.of("toolResult"):
             kept = [part for part in result.parts if not part.is_blank()]
             if any(part.kind != "cachePoint" for part in kept):
@@ -129,7 +131,7 @@ def empty_tool_result(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
                     if part.is_blank():
                         yield part.path, "dropped a blank text block from a tool result"
                 result.parts = kept
-            elif not (has_media and "any" not in facts and _may_stay_empty(result)):
+            elif refused or not _may_stay_empty(result):
                 result.parts = [Block("text", NO_OUTPUT, result.path), *kept]
                 yield result.path, f"filled an empty tool result with {NO_OUTPUT}"
 

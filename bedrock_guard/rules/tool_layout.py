@@ -11,6 +11,8 @@ from .wordings import NO_RESULT_AFTER_CALL, PREFILL
 
 RESULTS_RECEIVED = "[tool results received]"
 
+_TEXT_KINDS = ("text", "citationsContent")
+
 
 @rule(
     "text-after-call",
@@ -29,8 +31,7 @@ def text_after_call(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
         slots = [
             index
             for index, block in enumerate(turn.blocks)
-            if block in calls
-            or (block.kind in ("text", "citationsContent") and not block.is_blank())
+            if block in calls or (block.kind in _TEXT_KINDS and not block.is_blank())
         ]
         movable = [turn.blocks[index] for index in slots]
         ordered = sorted(movable, key=calls.__contains__)
@@ -126,7 +127,7 @@ def text_beside_call(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
     for turn in turns:
         if turn.of("toolUse"):
             for message in run_from(turn, draft.before, ASSISTANT):
-                if texts := message.of("text"):
+                if texts := [block for block in message.blocks if block.kind in _TEXT_KINDS]:
                     draft.remove(message, texts)
                     for block in texts:
                         yield block.path, "dropped the assistant's text beside its tool calls"
