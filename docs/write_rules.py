@@ -12,8 +12,9 @@ project has not run them against live Bedrock; [`pytest -m live`](testing.md#aga
 does that on your account.
 
 Rules are listed in the order in which they run. Errors are the parts of Bedrock's text that are
-matched, where `<n>` is a number and `...` is anything. The `rules`
-[option](configuration.md#when-a-rule-runs) changes when a rule runs."""
+matched, where `<n>` is a number and `...` is anything. A few are inferred from their siblings, such
+as the same error for another field. The `rules` [option](configuration.md#when-a-rule-runs) changes
+when a rule runs."""
 
 SECTIONS = {
     "always": (

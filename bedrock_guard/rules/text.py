@@ -30,7 +30,6 @@ _LONE_SURROGATE = re.compile(
     errors=[
         "Invalid length for parameter system[<n>].text",
         "system: text content blocks must",
-        "The system field can't be null",
     ],
 )
 def blank_system(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:

@@ -67,7 +67,7 @@ def _tool_specs(request: Json) -> Errors:
         if not isinstance(schema, dict) or schema.get("type") != "object":
             yield f"The value at {at}.toolSpec.inputSchema.json.type must be one of the following: object."
         elif schema.get("properties", {}) is None:
-            yield f"The json schema definition at {at}.toolSpec.inputSchema is invalid."
+            yield f"The json schema definition at {at}.toolSpec.inputSchema is invalid. Fix the following errors and try again: $.properties: null found, object expected"
         if spec["name"] in seen:
             yield f"The tool {spec['name']} is already defined at {at}."
         seen.add(spec["name"])
