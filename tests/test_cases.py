@@ -92,7 +92,7 @@ def test_a_model_that_accepts_the_shape_gets_it_unchanged(case, bedrock, client)
     assert bedrock.requests[-1].body == bedrock.requests[0].body
 
 
-@each([case for case in CASES if case.resends <= 1 and case.rules != "tool-spec-name"])
+@each([case for case in CASES if case.resends <= 1 and "tool-spec-name" not in case.rules])
 def test_repair_gives_the_same_offline(case, bedrock):
     if case.rejects:
         bedrock.define_model(case.model, rejects=case.rejects)

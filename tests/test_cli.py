@@ -53,7 +53,7 @@ def test_fix_keeps_the_shape_and_a_bare_list_keeps_its_tool_blocks(run):
 
 @pytest.mark.parametrize(
     "case",
-    [case for case in CASES if not case.resends and case.rules != "tool-spec-name"],
+    [case for case in CASES if not case.resends and "tool-spec-name" not in case.rules],
     ids=lambda case: case.name,
 )
 def test_fix_gives_each_cases_wire_body(case, run):

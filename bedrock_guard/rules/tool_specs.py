@@ -130,7 +130,7 @@ def _use_aliases(draft: Draft, aliases: dict[str, str]) -> None:
     if alias := alias_in(chosen := dig(config, "toolChoice", "tool")):
         choice = {**config["toolChoice"], "tool": {**chosen, "name": alias}}
         draft.fields["toolConfig"] = {**config, "toolChoice": choice}
-    for turn in draft.suspects((CALL_NAME, OTHER_ROLE, *_REFERENCES)):
+    for turn in draft.suspects((CALL_NAME, OTHER_ROLE, "toolUse", *_REFERENCES)):
         for block in turn.blocks:
             if block.kind == "toolUse" and (alias := alias_in(block.body)):
                 block.update(name=alias)

@@ -56,6 +56,15 @@ CASES = [
         naming("a.b", "a:b", "a_b"),
         naming("a_b_823539cb", "a_b_fed16bf6", "a_b"),
     ),
+    Case(
+        "MCP name in a misplaced call",
+        "tool-spec-name misplaced-block",
+        req(U(use("a", "mcp.f")), tools=[spec("mcp.f")]),
+        req(
+            U('[tool call] {"toolUseId": "a", "name": "mcp_f_563788f0", "input": {}}'),
+            tools=[spec("mcp_f_563788f0")],
+        ),
+    ),
     healed(
         "forced to call some tool",
         "forced-tool-choice",
