@@ -113,7 +113,9 @@ def remembered():
         strict = timing.client(
             answer=lambda sent, b=bedrock: b.serve("Converse", inputs.MODEL, sent.body, {})
         )
-        whole, hook = hook_cost([request], [request], lambda c=strict, r=teacher: c.converse(**r))
+        refusal = bedrock.judge(inputs.MODEL, request)
+        healed = bedrock_guard.repair(request, error=refusal and refusal.message).request
+        whole, hook = hook_cost([request], [healed], lambda c=strict, r=teacher: c.converse(**r))
         row(name, duration(whole), f"{hook / whole:.1%}")
 
 

@@ -1,5 +1,7 @@
 """What each model has been seen to reject. Holds rule names, facts and digests, never content."""
 
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..engine import Answer, Outcome, mend
@@ -27,7 +29,8 @@ class Trial(NamedTuple):
         return find_wording(self.latest.wording, error) is not None
 
 
-class _Known(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Known:
     proven: Lessons
     # By proven rule, what had been tried before it without curing the error alone. These may or
     # may not be needed, so they touch only a request that the proven rule has to change anyway.
@@ -42,7 +45,7 @@ def mend_as_learned(endpoint_url: str, request: Json, plan: Plan) -> tuple[Plan,
     known = _models.get(_key(endpoint_url, request)) if _models else None
     if known is None:
         return plan, mend(request, plan, True)
-    plan = _wiser(plan, known.proven)
+    plan = _with_proven(plan, known)
     outcome = mend(request, plan, True)
     if known.companions and (acted := known.companions.keys() & {r.rule for r in outcome.repairs}):
         for name in sorted(acted):
@@ -57,8 +60,8 @@ def learn(endpoint_url: str, request: Json, trial: Trial) -> None:
         return  # it names a different model from call to call
     name = trial.latest.rule.name
     with LOCK:
-        known = _models.get(key)
-        proven, companions = known or ({}, {})
+        known = _models.get(key) or _Known({}, {})
+        proven, companions = known.proven, known.companions
         if trial.earlier:
             earlier = _newest(combined(companions.get(name, {}), trial.earlier))
             companions = {**companions, name: earlier}
@@ -69,12 +72,18 @@ def learn(endpoint_url: str, request: Json, trial: Trial) -> None:
 
 def forget() -> None:
     _models.clear()
+    _with_proven.cache_clear()
 
 
 def _key(endpoint_url: str, request: Json) -> tuple[str, str, str]:
     # A beta changes what a model takes, such as its limit on tokens.
     betas = dig(request, "additionalModelRequestFields", "anthropic_beta")
     return endpoint_url, str(request.get("modelId")), digest(betas) if betas else ""
+
+
+@lru_cache(maxsize=64)
+def _with_proven(plan: Plan, known: _Known) -> Plan:
+    return _wiser(plan, known.proven)
 
 
 def _wiser(plan: Plan, lessons: Lessons) -> Plan:

@@ -1,11 +1,10 @@
 """Reaches every client, old and new, by wrapping a method that each call passes through."""
 
+import functools
 import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
-
-import wrapt
 
 from ..settings import Settings
 from . import log, memory
@@ -53,15 +52,20 @@ def _wrap(client_class: type) -> None:
         )
     ours = _layers.get(client_class)
     if inspect.unwrap(method, stop=lambda layer: layer is ours) is not ours:
-        _layers[client_class] = wrapt.FunctionWrapper(method, _register_handlers)
+        _layers[client_class] = _registering(method)
         setattr(client_class, METHOD, _layers[client_class])
 
 
-def _register_handlers(wrapped: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
-    try:
-        meta = client.meta
-        if not hasattr(meta, CONTEXT_KEY) and meta.service_model.service_name == SERVICE:
-            hook_of(client)
-    except Exception:
-        log.failure("could not hook a client")
-    return wrapped(*args, **kwargs)
+def _registering(method: Callable[..., Any]) -> Callable[..., Any]:
+    # Every AWS call passes through here, and wrapt's wrapper takes twice as long.
+    @functools.wraps(method, updated=())
+    def register_then_call(client: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            meta = client.meta
+            if not hasattr(meta, CONTEXT_KEY) and meta.service_model.service_name == SERVICE:
+                hook_of(client)
+        except Exception:
+            log.failure("could not hook a client")
+        return method(client, *args, **kwargs)
+
+    return register_then_call

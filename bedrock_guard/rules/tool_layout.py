@@ -27,6 +27,9 @@ def text_after_call(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
     The text moves ahead of the calls. Reasoning stays in place.
     """
     for turn in turns:
+        kinds = [block.kind for block in turn.blocks]
+        if "toolUse" not in kinds[:-1]:
+            continue
         calls = set(awaited_calls(turn))
         slots = [
             index
