@@ -186,6 +186,36 @@ def test_one_send_and_hands_off_on_the_wire(bedrock, client):
     check()
 
 
+def test_whichever_rule_raises_the_original_goes_on(client, reports, monkeypatch):
+    class Reached(Exception):
+        pass
+
+    def stop(params, **_):
+        raise Reached(params)
+
+    client.meta.events.register("before-parameter-build.bedrock-runtime", stop)
+    apply = engine._apply
+
+    @through_boto3
+    @given(requests(), st.data())
+    def check(request, data):
+        acting = sorted({repair.rule for repair in bedrock_guard.repair(request).repairs})
+        broken = data.draw(st.sampled_from(acting or [None]))
+
+        def apply_then_raise(draft, rule, *rest):
+            apply(draft, rule, *rest)
+            assert rule.name != broken
+
+        monkeypatch.setattr(engine, "_apply", apply_then_raise)
+        before = copy.deepcopy(request)
+        with pytest.raises(Reached) as reached:
+            client.converse(modelId=NOVA, **request)
+        monkeypatch.setattr(engine, "_apply", apply)
+        assert reached.value.args[0] == {"modelId": NOVA, **before}
+
+    check()
+
+
 @given(requests())
 def test_repairs_are_quiet_about_content(request):
     assert not re.search(r"MARK|brain|mcp|sum|call.1", repr(bedrock_guard.repair(request).repairs))

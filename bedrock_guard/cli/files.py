@@ -114,7 +114,7 @@ def _converse_turns(request: Any) -> list[Turn]:
 def _not_converse(reason: str) -> str:
     return (
         f"not in Converse format: {reason}. A Converse message looks like "
-        '{"role": "user", "content": [{"text": "hi"}]}; OpenAI and Anthropic formats differ'
+        '{"role": "user", "content": [{"text": "hi"}]}; OpenAI and Anthropic ones do not'
     )
 
 

@@ -2,14 +2,16 @@
 
 import logging
 import os
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 from urllib.parse import unquote
 
 from moto import mock_aws
 from moto.bedrockruntime.responses import BedrockRuntimeResponse
+from moto.core.responses import BaseResponse
 
 from .service import MockBedrock
 
@@ -43,6 +45,7 @@ def mock_bedrock(*, server: bool = False) -> Iterator[MockBedrock]:
             stack.enter_context(
                 mock.patch.object(BedrockRuntimeResponse, name, method, create=True)
             )
+        stack.enter_context(_routing_one_at_a_time())
         if server:
             bedrock.endpoint_url = stack.enter_context(_loopback_server())
             os.environ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"] = bedrock.endpoint_url
@@ -64,6 +67,17 @@ def _parse_other_operations(response: Any, *args: Any) -> None:
     # moto's parser would stumble over the very requests that are here to be rejected.
     if response._get_action() not in _OPERATIONS.values():
         super(BedrockRuntimeResponse, response).parse_parameters(*args)
+
+
+def _routing_one_at_a_time() -> AbstractContextManager[object]:
+    # moto builds its routes on the first request, and fails if two threads do so at once.
+    lock, route = threading.Lock(), BaseResponse._get_action_from_request
+
+    def route_alone(response: Any, request: Any) -> str:
+        with lock:
+            return route(response, request)
+
+    return mock.patch.object(BaseResponse, "_get_action_from_request", route_alone)
 
 
 @contextmanager
