@@ -1,7 +1,6 @@
 """The switches: for every client, for one client, and from the environment."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any, Literal
 
 from . import imports
@@ -26,7 +25,6 @@ def install(
     settings = settings_for(mode, rules, on_repair)
     _decided = True
     imports.forget()
-    import_module("botocore.client")
     from .hook import patch
 
     patch.install(settings)

@@ -19,8 +19,10 @@ _layers: dict[type[Any], Any] = {}
 
 
 def install(settings: Settings) -> None:
+    from botocore.client import BaseClient
+
     with LOCK:
-        _wrap(sys.modules["botocore.client"].BaseClient)
+        _wrap(BaseClient)
         Hook.installed = settings
 
 
