@@ -169,7 +169,8 @@ class Draft:
         return self.turn(position) if self._start < position < self._end else None
 
     def _living(self, positions: Iterable[float]) -> list[Turn]:
-        turns = dict.fromkeys(map(self.turn, sorted(positions)))
+        # Sorted by where each turn is now: a merged one has moved up.
+        turns = sorted(set(map(self.turn, positions)), key=_by_position)
         return [turn for turn in turns if not turn.gone]
 
     def _link(self, left: float, right: float) -> None:

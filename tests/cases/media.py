@@ -59,6 +59,16 @@ CASES = [
         showing(doc("a "), doc("a ")),
         showing(doc("a "), doc("a (2)")),
     ),
+    Case(
+        "names are numbered in wire order after a merge",
+        "empty-message unanswered-call orphan-result document-name",
+        req(U("q"), A("t"), U(), A(use("a"), res("a", doc("n")), res("b", doc("n")))),
+        req(
+            U("q"),
+            A("t", use("a"), '[tool output] {"toolUseId": "b", "content": []}', doc("n")),
+            U(res("a", doc("n (2)"))),
+        ),
+    ),
     unchanged("underscores and outer spaces in a name", showing(doc(" my_notes [1] ")), CLAUDE),
     Case("document alone", "document-without-text", req(U(doc())), req(U(doc(), ATTACHED))),
     Case(
