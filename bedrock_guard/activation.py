@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from . import imports
 from .settings import OnRepair, settings_for
-from .startup import switch, warn_once
+from .startup import activate, switch
 
 Mode = Literal["repair", "report"]
 
@@ -67,7 +67,4 @@ def install_from_environment() -> None:
 
 def initialize_client_plugin(client: object) -> None:
     """botocore calls this for each new client, if BOTOCORE_EXPERIMENTAL__PLUGINS names us."""
-    try:
-        install_from_environment()
-    except Exception as error:  # botocore would swallow it
-        warn_once(f"the guard is off: {error}")
+    activate()

@@ -38,12 +38,9 @@ def settings_for(
         raise ValueError(f"unknown mode {mode!r}; the modes are 'repair' and 'report'")
     if on_repair is not None and not callable(on_repair):
         raise TypeError(f"on_repair must be callable, not {type(on_repair).__name__}")
-    asked = plan_for({} if rules is None else rules)
-    plan = (
-        plan_for({**(rules or {}), **overrides})
-        if (overrides := rules_from_environment())
-        else asked
-    )
+    plan = plan_for({} if rules is None else rules)
+    if overrides := rules_from_environment():
+        plan = plan_for({**plan.timings, **overrides})
     return Settings(mode == "repair" and switch() != "report", plan, on_repair)
 
 

@@ -20,9 +20,9 @@ _warned: set[str] = set()
 
 def start() -> None:
     if switch() in ("on", "report"):
-        imports.after_import("botocore.client", _activate)
+        imports.after_import("botocore.client", activate)
         # Watched from now on: its import may be the one that brings botocore in.
-        imports.after_import("aiobotocore.client", _activate)
+        imports.after_import("aiobotocore.client", activate)
 
 
 def switch() -> str:
@@ -43,7 +43,8 @@ def warn_once(message: str) -> None:
         logging.getLogger("bedrock_guard").warning("bedrock_guard: %s", message)
 
 
-def _activate() -> None:
+def activate() -> None:
+    """Install for a program that did not ask in code, and so must not be stopped by a failure."""
     try:
         from .activation import install_from_environment
 

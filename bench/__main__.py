@@ -1,6 +1,5 @@
 """`make bench`: prints the tables of docs/performance.md. Arguments choose sections."""
 
-import base64
 import json
 import logging
 import os
@@ -17,12 +16,12 @@ from bedrock_guard.engine import mend
 from bedrock_guard.plan import DEFAULT_PLAN
 from bedrock_guard.testing import frames
 from bedrock_guard.testing.service import MockBedrock
+from tests.support import RECORDINGS, recordings
 
 from . import inputs, timing
 from .peers import PEERS
 
 SIZES = (10, 200, 2_000, 20_000)
-RECORDINGS = Path(__file__).parents[2] / "shared" / "recordings" / "accepted.jsonl"
 
 
 def row(*cells):
@@ -67,14 +66,8 @@ def clean():
     share("A 2 kB image in each result, 200", inputs.screenshots(200))
     share("200 tool specs, 10 messages", inputs.agent(10, [f"tool{n}" for n in range(200)]))
     if RECORDINGS.exists():
-        lines = RECORDINGS.read_text(encoding="utf-8").splitlines()
-        recorded = [json.loads(line, object_hook=decode_blobs)["request"] for line in lines]
+        recorded = [recording["request"] for recording in recordings("accepted")]
         share(f"{len(recorded)} recorded requests, mean", *recorded)
-
-
-def decode_blobs(fields):
-    blobs = fields.keys() & {"bytes", "redactedContent"}
-    return {**fields, **{key: base64.b64decode(fields[key]) for key in blobs}}
 
 
 def repaired():

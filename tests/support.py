@@ -103,3 +103,19 @@ def names_called(reply):
         event["contentBlockStart"]["start"] for event in reply if "contentBlockStart" in event
     ]
     return [start["toolUse"]["name"] for start in starts if "toolUse" in start]
+
+
+class Connection:
+    """A response body that notes how far it was read, and whether it was closed."""
+
+    def __init__(self, *chunks):
+        self.unread, self.closed = list(chunks), False
+
+    def stream(self):
+        while self.unread:
+            if isinstance(chunk := self.unread.pop(0), Exception):
+                raise chunk
+            yield chunk
+
+    def close(self):
+        self.closed = True

@@ -1,7 +1,6 @@
 """Threads, forks, and long runs."""
 
 import gc
-import io
 import json
 import logging
 import os
@@ -19,7 +18,14 @@ from bedrock_guard.hook import log, memory
 from bedrock_guard.hook.lock import LOCK
 
 from .cases.notation import CLAUDE, PLAIN, SONNET_4_6, A, R, U, req, spec
-from .support import call_every_tool, names_called, needs_current_botocore, new_client, send
+from .support import (
+    Connection,
+    call_every_tool,
+    names_called,
+    needs_current_botocore,
+    new_client,
+    send,
+)
 
 
 def aliased_call(number):
@@ -106,17 +112,12 @@ def test_dropped_clients_are_collected(bedrock, reports):
     assert [reference() for reference in references] == [None, None]
 
 
-class Body(io.BytesIO):
-    def stream(self):
-        yield self.getvalue()
-
-
 def refuse_prefills(request, **_):
     if b"[continue]" in request.body:
-        return AWSResponse(request.url, 200, {}, Body(b"{}"))
+        return AWSResponse(request.url, 200, {}, Connection(b"{}"))
     error = json.dumps({"message": "This model does not support assistant message prefill."})
     headers = {"x-amzn-ErrorType": "ValidationException"}
-    return AWSResponse(request.url, 400, headers, Body(error.encode()))
+    return AWSResponse(request.url, 400, headers, Connection(error.encode()))
 
 
 @pytest.mark.slow

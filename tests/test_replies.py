@@ -15,6 +15,7 @@ from bedrock_guard.testing import frames
 
 from .cases.notation import PLAIN, SONNET_4_6, A, U, req, spec, use
 from .support import (
+    Connection,
     call_every_tool,
     names_called,
     needs_current_botocore,
@@ -27,22 +28,6 @@ NAMES = ["a.b", "a:b", "a_b", "x" * 70 + "1", "x" * 70 + "2", "报告"]
 START = frames.event("messageStart", {"role": "assistant"})
 REJECTION = frames.exception("This model does not support assistant message prefill.")
 PREFILL = {"modelId": PLAIN, **req(U("q"), A("so"))}
-
-
-class Connection:
-    """A response body that notes how far it was read, and whether it was closed."""
-
-    def __init__(self, *chunks):
-        self.unread, self.closed = list(chunks), False
-
-    def stream(self):
-        while self.unread:
-            if isinstance(chunk := self.unread.pop(0), Exception):
-                raise chunk
-            yield chunk
-
-    def close(self):
-        self.closed = True
 
 
 def client_reading(*connections):

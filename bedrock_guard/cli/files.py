@@ -5,10 +5,9 @@ import os
 import re
 import sys
 from base64 import b64decode, b64encode
-from collections import Counter
 from typing import Any
 
-from ..history.blocks import SPEAKERS, Json, Malformed, Turn, dig
+from ..history.blocks import SPEAKERS, Json, Malformed, RepeatedKey, Turn, dig, distinct_fields
 from ..history.draft import Draft
 
 MAX_MEGABYTES = 256
@@ -56,23 +55,19 @@ def _read_bytes(name: str) -> bytes:
 
 def _parse(data: bytes) -> Any:
     try:
-        return json.loads(data, object_pairs_hook=_object)
+        return json.loads(data, object_pairs_hook=distinct_fields)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise Unusable(f"not valid JSON: {error.msg.removesuffix(' at')} at {where}") from None
     except UnicodeDecodeError as error:
         raise Unusable(f"not UTF-8 or UTF-16 text, at byte {error.start}") from None
+    except RepeatedKey as error:
+        key = str(error)[:40]
+        raise Unusable(f"an object has the key {key!a} twice, so one value would be lost") from None
     except ValueError:
         raise Unusable("holds a number with too many digits") from None
     except RecursionError:
         raise Unusable(_TOO_DEEP) from None
-
-
-def _object(pairs: list[tuple[str, Any]]) -> Json:
-    if len(fields := dict(pairs)) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise Unusable(f"an object has the key {key[:40]!a} twice, so one value would be lost")
-    return fields
 
 
 def _check_depth(document: Any) -> None:

@@ -1,5 +1,6 @@
 """Editable stand-ins for the caller's messages and blocks, each with its original path."""
 
+from collections import Counter
 from typing import Any
 
 Json = dict[str, Any]
@@ -21,6 +22,10 @@ _SCALARS = (str, int, float, type(None))
 
 class Malformed(Exception):
     """The value at this path is a mistake at the call site, which botocore reports best."""
+
+
+class RepeatedKey(ValueError):
+    """A JSON object has this key twice, so parsing it would lose a value."""
 
 
 class Block:
@@ -136,6 +141,14 @@ def read_blocks(content: Any, path: str) -> list[Block]:
                 block.parts = read_blocks(body["content"], f"{here}.toolResult.content")
         blocks.append(block)
     return blocks
+
+
+def distinct_fields(pairs: list[tuple[str, Any]]) -> Json:
+    """An `object_pairs_hook` for JSON that must be read without loss."""
+    if len(fields := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise RepeatedKey(key)
+    return fields
 
 
 def without(mapping: Json, key: str) -> Json:

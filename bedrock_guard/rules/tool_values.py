@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ..history.blocks import ASSISTANT, Block, Turn
+from ..history.blocks import ASSISTANT, Block, Turn, distinct_fields
 from ..history.draft import Draft
 from ..history.limits import NAME_LENGTH, is_tool_id, is_tool_name
 from ..history.survey import CALL_ID, CALL_INPUT, CALL_NAME, STRAY
@@ -156,14 +156,8 @@ def _finite(literal: str) -> float:
     return number
 
 
-def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(fields := dict(pairs)) < len(pairs):
-        raise ValueError("a repeated key would lose a value")
-    return fields
-
-
 _parse_exactly = json.JSONDecoder(
-    parse_float=_finite, parse_constant=_finite, object_pairs_hook=_distinct
+    parse_float=_finite, parse_constant=_finite, object_pairs_hook=distinct_fields
 ).decode
 
 
