@@ -5,20 +5,20 @@ __version__ = "0.1.0"
 __all__ = ["Repair", "Report", "attach", "install", "repair", "uninstall"]
 
 _HOMES = {
-    "Repair": "engine",
-    "Report": "settings",
-    "attach": "activation",
-    "initialize_client_plugin": "activation",
-    "install": "activation",
-    "repair": "engine",
-    "uninstall": "activation",
+    "Repair": "_engine",
+    "Report": "_settings",
+    "attach": "_api",
+    "initialize_client_plugin": "_api",
+    "install": "_api",
+    "repair": "_engine",
+    "uninstall": "_api",
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .activation import attach, install, uninstall
-    from .engine import Repair, repair
-    from .settings import Report
+    from ._api import attach, install, uninstall
+    from ._engine import Repair, repair
+    from ._settings import Report
 else:
 
     def __getattr__(name: str) -> object:

@@ -12,8 +12,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import bedrock_guard
-from bedrock_guard.engine import mend
-from bedrock_guard.plan import DEFAULT_PLAN
+from bedrock_guard._engine import mend
+from bedrock_guard._plan import DEFAULT_PLAN
 from bedrock_guard.testing import frames
 from bedrock_guard.testing.service import MockBedrock
 from tests.support import RECORDINGS, recordings

@@ -1,6 +1,6 @@
 """Prints docs/rules.md from the rule objects. `make docs` runs it."""
 
-from bedrock_guard.rules import IN_ORDER
+from bedrock_guard._rules import IN_ORDER
 
 INTRODUCTION = """\
 # Rules

@@ -210,7 +210,7 @@ def test_a_bad_value_warns_once_and_the_program_runs(variables, outcome, server)
 def test_the_variable_warns_if_the_private_method_is_missing():
     child = python(
         "-c",
-        "from bedrock_guard.hook import patch; patch.METHOD = '_gone'; import boto3; print('ran')",
+        "from bedrock_guard._boto import patch; patch.METHOD = '_gone'; import boto3; print('ran')",
         BEDROCK_GUARD="1",
     )
     assert child.stdout == "ran\n"

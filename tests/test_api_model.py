@@ -3,7 +3,7 @@
 import botocore.session
 import pytest
 
-from bedrock_guard.history import blocks, limits
+from bedrock_guard._request import blocks, limits
 
 from .support import needs_current_botocore
 

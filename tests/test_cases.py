@@ -6,7 +6,7 @@ import pytest
 from botocore.exceptions import ClientError, ParamValidationError
 
 import bedrock_guard
-from bedrock_guard.rules import IN_ORDER
+from bedrock_guard._rules import IN_ORDER
 
 from .cases import CASES
 from .support import IS_CURRENT, new_client, on_wire, rules_in, send

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import bedrock_guard
-from bedrock_guard.cli import files, main
-from bedrock_guard.rules import IN_ORDER
+from bedrock_guard._cli import files, main
+from bedrock_guard._rules import IN_ORDER
 
 from .cases import CASES
 from .cases.notation import CONTINUE, PLAIN, A, U, req, res, spec, use

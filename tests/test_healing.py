@@ -6,8 +6,8 @@ import pytest
 from botocore.exceptions import ClientError, EventStreamError
 
 import bedrock_guard
-from bedrock_guard.hook import memory
-from bedrock_guard.rules.names import hashed
+from bedrock_guard._boto import memory
+from bedrock_guard._rules.helpers.names import hashed
 
 from .cases.notation import (
     CLAUDE,

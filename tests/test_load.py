@@ -14,8 +14,8 @@ import pytest
 from botocore.awsrequest import AWSResponse
 
 import bedrock_guard
-from bedrock_guard.hook import log, memory
-from bedrock_guard.hook.lock import LOCK
+from bedrock_guard._boto import log, memory
+from bedrock_guard._boto.lock import LOCK
 
 from .cases.notation import CLAUDE, PLAIN, SONNET_4_6, A, R, U, req, spec
 from .support import (

@@ -7,7 +7,7 @@ import pytest
 from botocore.exceptions import ClientError, EndpointConnectionError, ParamValidationError
 
 import bedrock_guard
-from bedrock_guard.hook import call
+from bedrock_guard._boto import call
 
 from .cases import CASES
 from .cases.notation import CLAUDE, PLAIN, SONNET_4_6, A, U, req, res, use
@@ -102,7 +102,7 @@ def explode(*args, **kwargs):
 
 
 def test_a_rule_that_raises_sends_the_original(bedrock, client, reports, log, monkeypatch):
-    monkeypatch.setattr("bedrock_guard.rules.tool_values.underscored", explode)
+    monkeypatch.setattr("bedrock_guard._rules.tool_values.underscored", explode)
     with pytest.raises(ClientError):
         client.converse(**STUCK)
     assert bedrock.requests[0].request == on_wire(STUCK)

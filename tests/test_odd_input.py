@@ -8,7 +8,7 @@ import pytest
 from botocore.exceptions import ClientError, ParamValidationError
 
 import bedrock_guard
-from bedrock_guard.rules import IN_ORDER
+from bedrock_guard._rules import IN_ORDER
 from bedrock_guard.testing.service import MockBedrock
 
 from .cases.notation import CP, PLAIN, THINKING, A, R, U, doc, img, req, res, spec, use

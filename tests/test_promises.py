@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bedrock_guard
-from bedrock_guard import engine
-from bedrock_guard.history.survey import SPEC_NAME, SYSTEM, TOOLS
-from bedrock_guard.plan import DEFAULT_PLAN
-from bedrock_guard.rules import IN_ORDER
+from bedrock_guard import _engine as engine
+from bedrock_guard._plan import DEFAULT_PLAN
+from bedrock_guard._request.scan import SPEC_NAME, SYSTEM, TOOLS
+from bedrock_guard._rules import IN_ORDER
 from bedrock_guard.testing.service import MockBedrock
 
 from .cases.notation import (
