@@ -1,7 +1,7 @@
-"""Repairs Amazon Bedrock Converse requests inside boto3."""
+"""Repairs Amazon Bedrock requests inside boto3."""
 
 # This file runs as the interpreter starts, so it imports nothing, not even typing.
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Repair", "Report", "attach", "install", "repair", "uninstall"]
 
 _HOMES = {
@@ -10,14 +10,15 @@ _HOMES = {
     "attach": "_api",
     "initialize_client_plugin": "_api",
     "install": "_api",
-    "repair": "_engine",
+    "repair": "_offline",
     "uninstall": "_api",
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._api import attach, install, uninstall
-    from ._engine import Repair, repair
+    from ._engine import Repair
+    from ._offline import repair
     from ._settings import Report
 else:
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from . import _imports as imports
+from . import _imports
 from ._settings import OnRepair, settings_for
 from ._startup import activate, switch
 
@@ -24,18 +24,18 @@ def install(
         return
     settings = settings_for(mode, rules, on_repair)
     _decided = True
-    imports.forget()
+    _imports.forget()
     from ._boto import patch
 
     patch.install(settings)
-    imports.after_import("aiobotocore.client", patch.cover_async_clients)
+    _imports.after_import("aiobotocore.client", patch.cover_async_clients)
 
 
 def uninstall() -> None:
     """Undo install(), and forget what was learned. Attached clients stay guarded."""
     global _decided
     _decided = True
-    imports.forget()
+    _imports.forget()
     from ._boto import patch
 
     patch.uninstall()
@@ -52,12 +52,14 @@ def attach(
     if switch() == "off":
         return
     settings = settings_for(mode, rules, on_repair)
-    from ._boto.events import SERVICE, hook_of
+    from ._boto import log
+    from ._boto.hook import SERVICE, hook_of
 
     service = getattr(getattr(client, "meta", None), "service_model", None)
     if (name := getattr(service, "service_name", type(client).__name__)) != SERVICE:
         raise TypeError(f"attach() needs a {SERVICE} client, not {name}")
     hook_of(client).attached = settings
+    log.switched_on("for one client", settings.applies)
 
 
 def install_from_environment() -> None:

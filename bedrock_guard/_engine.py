@@ -1,15 +1,17 @@
-"""Runs the rules on a request. Pure: no AWS, no botocore, no state."""
+"""Runs the rules on a request. Pure: no AWS and no botocore."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
-from ._plan import DEFAULT_PLAN, Lessons, Plan, plan_for
-from ._request.blocks import Json, Malformed
+from ._plan import Plan, Step
+from ._request.blocks import Malformed
 from ._request.draft import Draft
-from ._request.scan import survey
-from ._rules import IN_ORDER
-from ._rules.rule import Facts, Hopeless, Rule
+from ._request.values import Json
+from ._rules.rule import NotRepaired, Unrepairable, Where
+
+# One rule's run: its name, and what it yielded.
+Run = tuple[str, list[tuple[Where, str] | NotRepaired]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,113 +23,96 @@ class Repair:
     detail: str
 
 
-class Repaired(NamedTuple):
-    request: Json
-    repairs: tuple[Repair, ...]
+class Outcome:
+    """A repaired request. The records of what was done are made only if somebody asks."""
 
+    __slots__ = ("draft", "request", "runs")
 
-class Outcome(NamedTuple):
-    request: Json
-    repairs: tuple[Repair, ...] = ()
-    real_names: Mapping[str, str] = {}  # by alias
-    left_to_fail: tuple[Repair, ...] = ()
-
-
-class Answer(NamedTuple):
-    """One way to answer a rejection."""
-
-    rule: Rule
-    wording: str
-    lesson: Lessons
-    plan: Plan
-    outcome: Outcome
+    def __init__(self, request: Json, draft: Draft | None = None, runs: Sequence[Run] = ()) -> None:
+        self.request = request
+        self.draft = draft
+        self.runs = runs
 
     @property
-    def is_allowed(self) -> bool:
-        return self.plan.timings[self.rule.name] != "off"
+    def has_changes(self) -> bool:
+        return self.draft is not None and self.request is not self.draft.request
 
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many changes each rule made."""
+        counts: dict[str, int] = {}
+        for name, changes in self.runs:
+            if count := list(map(type, changes)).count(tuple):
+                counts[name] = counts.get(name, 0) + count
+        return counts
 
-def repair(
-    request: Json, *, rules: Mapping[str, str] | None = None, error: str | None = None
-) -> Repaired:
-    """Repair the keyword arguments of `client.converse`, without changing them.
+    @property
+    def real_names(self) -> Mapping[str, str]:
+        """The caller's tool names, by alias."""
+        return self.draft.real_names if self.draft else {}
 
-    With nothing to repair, the result holds the very object passed in. Given `error`, the text of
-    a rejection, the rule that answers it is applied too.
-    """
-    if not isinstance(request, dict):
-        raise TypeError(
-            "request must be a dict of the keyword arguments of client.converse, "
-            f"not {type(request).__name__}"
+    def repairs(self, prefix: str = "") -> tuple[Repair, ...]:
+        return self._records(prefix, lambda change: type(change) is tuple or change.is_listed)
+
+    def faults_left(self, listed: bool) -> tuple[Repair, ...]:
+        """What was found and not repaired. `listed` includes those that `repairs` has too."""
+        return self._records(
+            "", lambda change: type(change) is not tuple and (listed or not change.is_listed)
         )
-    plan = DEFAULT_PLAN if rules is None else plan_for(rules)
-    outcome = mend(request, plan)
-    if error is not None and (answer := best_answer(request, plan, outcome, str(error))):
-        outcome = answer.outcome if answer.is_allowed else outcome
-    return Repaired(outcome.request, outcome.repairs)
+
+    def _records(self, prefix: str, is_wanted: Callable[[Any], bool]) -> tuple[Repair, ...]:
+        records, left = [], set()
+        for name, changes in self.runs:
+            for change in filter(is_wanted, changes):
+                where = change[0]
+                path = where if isinstance(where, str) else where.path
+                record = Repair(name, prefix + path, change[1])
+                if type(change) is not tuple:  # each pass finds it again
+                    if record in left:
+                        continue
+                    left.add(record)
+                records.append(record)
+        return tuple(records)
 
 
-def mend(request: Json, plan: Plan, may_alias: bool = False) -> Outcome:
-    """The general rules once, in order, and again after each model-specific rule that acts."""
-    marks = survey(request)
-    if not (marks or plan.model_specific):
+def open_draft(request: Json, plan: Plan, deep: bool = False) -> Draft:
+    return Draft(request, plan.format, *plan.format.scan(request, deep or plan.is_offline))
+
+
+def repair_request(request: Json, plan: Plan, deep: bool = False, refused: int = 0) -> Outcome:
+    view, flags = plan.format.scan(request, deep or plan.is_offline)
+    if plan.flags is not None and plan.flags.isdisjoint(flags):
         return Outcome(request)
-    repairs: list[Repair] = []
     try:
-        draft = Draft(request, marks, may_alias)
-        _apply_general(draft, plan, repairs)
-        for rule, facts in plan.model_specific:
-            if _apply(draft, rule, facts, repairs):
-                _apply_general(draft, plan, repairs)
-        if repairs:
-            request = draft.finish()
-    except Hopeless:
-        repairs = []
-    except (Malformed, RecursionError):  # the second is a value that holds itself
-        return Outcome(request)
-    left = [Repair(rule, path, why) for path, (rule, why) in draft.left_to_fail.items()]
-    return Outcome(request, tuple(repairs), draft.real_names if repairs else {}, tuple(left))
-
-
-def _apply_general(draft: Draft, plan: Plan, repairs: list[Repair]) -> None:
-    signs = draft.marks.keys()
-    for rule, facts in plan.general:
-        if not signs.isdisjoint(rule.suspects):
-            _apply(draft, rule, facts, repairs)
-
-
-def _apply(draft: Draft, rule: Rule, facts: Facts, repairs: list[Repair]) -> bool:
-    turns = draft.holding(*rule.holding) if rule.holding else draft.suspects(rule.suspects)
-    count = len(repairs)
-    for path, detail in rule.fix(draft, turns, facts):
-        repairs.append(Repair(rule.name, path, detail))
-    return len(repairs) > count
-
-
-def best_answer(
-    request: Json, plan: Plan, rejected: Outcome, error: str, may_alias: bool = False
-) -> Answer | None:
-    """The first rule that answers the error and changes the request.
-
-    Failing that, one that is off and would, so that the caller can say how to turn it on.
-    """
-    switched_off = None
-    for rule, wording, lesson in _lessons_in(error, rejected.request):
-        wiser = plan.knowing(lesson)
-        outcome = mend(request, wiser, may_alias)
-        if outcome.repairs and outcome.request != rejected.request:
-            answer = Answer(rule, wording, lesson, wiser, outcome)
-            if answer.is_allowed:
-                return answer
-            switched_off = switched_off or answer
-    return switched_off
-
-
-def _lessons_in(error: str, rejected: Json) -> Iterator[tuple[Rule, str, Lessons]]:
-    try:
-        draft = Draft(rejected, {})
-        for rule in IN_ORDER:
-            for wording, facts in rule.taught_by(error, draft):
-                yield rule, wording, {rule.name: dict.fromkeys(facts)}
+        return run_rules(Draft(request, plan.format, view, flags), plan, refused)
     except Malformed:
-        return
+        return Outcome(request)
+
+
+def run_rules(draft: Draft, plan: Plan, refused: int = 0) -> Outcome:
+    """The general rules once, in order, and again after each model-specific rule that acts."""
+    draft.is_offline, draft.refused_blocks = plan.is_offline, refused
+    runs: list[Run] = []
+    try:
+        _run_each(draft, plan.general, runs)
+        for step in plan.model_specific:
+            count = len(runs)
+            _run_each(draft, (step,), runs)
+            if len(runs) > count:
+                _run_each(draft, plan.general, runs)
+        return Outcome(draft.finish() if runs else draft.request, draft, runs)
+    except Unrepairable as found:
+        rule, path, why = found.args
+        return Outcome(draft.request, None, [(rule, [NotRepaired(path, f"not repaired: {why}")])])
+    except (Malformed, RecursionError):  # the second is a value that holds itself
+        return Outcome(draft.request)
+
+
+def _run_each(draft: Draft, steps: Sequence[Step], runs: list[Run]) -> None:
+    raised = draft.flags.keys()
+    for rule, facts, flags in steps:
+        if flags is not None and raised.isdisjoint(flags):
+            continue
+        if changes := list(rule.fix(draft, facts)):
+            runs.append((rule.name, changes))
+            draft.settle()

@@ -1,33 +1,85 @@
-"""Which rules run, and with what facts."""
+"""Which rules run on a request, and with what facts."""
 
-from collections.abc import Mapping
-from typing import cast, get_args
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple, cast, get_args
 
-from ._rules import IN_ORDER
-from ._rules.rule import RULES, Facts, Timing
+from ._request.format import Format, Timing
+from ._rules import IN_ORDER, RULES
+from ._rules.rule import Facts, Rule
 
-# Facts by rule name. A rule that waits for a rejection runs once it has an entry here.
-Lessons = Mapping[str, Facts]
+
+class Fact(NamedTuple):
+    """Something that a rejection showed. With a value of None, it only asks for the rule."""
+
+    rule: str
+    value: Hashable = None
+
+
+@dataclass(frozen=True)
+class HeldBack:
+    """The value of a fact for no rule: these rules wait for a rejection, whatever their timing."""
+
+    rules: frozenset[str]
+
+
+class Step(NamedTuple):
+    rule: Rule
+    facts: Facts
+    flags: frozenset[str] | None  # it runs only if one of these is raised
 
 
 class Plan:
-    def __init__(self, timings: Mapping[str, Timing], lessons: Lessons) -> None:
-        self.timings = timings
-        self.lessons = lessons
-        steps = [(rule, lessons[rule.name]) for rule in IN_ORDER if rule.name in lessons]
-        self.general = [step for step in steps if step[0].suspects]
-        self.model_specific = [step for step in steps if not step[0].suspects]
+    def __init__(
+        self,
+        format: Format,
+        options: Mapping[str, Timing],
+        is_offline: bool,
+        facts: frozenset[Fact] = frozenset(),
+    ) -> None:
+        self.format = format
+        self.options = options
+        self.is_offline = is_offline
+        self.facts = facts
+        self.timings = {
+            rule.name: options.get(rule.name, usual)
+            for rule in IN_ORDER
+            if (usual := format.timing(rule.name, rule.timing))
+        }
+        steps = list(self._steps())
+        self.general = [step for step in steps if step.rule.timing == "always"]
+        self.model_specific = [step for step in steps if step.rule.timing != "always"]
+        # The flags that give any rule work, or None if one has work regardless.
+        flags = [step.flags for step in steps]
+        self.flags = None if None in flags else {name for each in flags for name in each or ()}
 
-    def knowing(self, lessons: Lessons) -> "Plan":
-        return Plan(self.timings, combined(self.lessons, lessons))
+    def knowing(self, facts: Iterable[Fact]) -> "Plan":
+        return _knowing(self, frozenset(facts))
+
+    def _steps(self) -> Iterable[Step]:
+        learned: dict[str, set[Hashable]] = {}
+        for fact in self.facts:
+            learned.setdefault(fact.rule, set()).add(fact.value)
+        held_back = held_back_by(self.facts)
+        for name, timing in self.timings.items():
+            rule, facts = RULES[name], set[Hashable]()
+            is_always = timing == "always" and name not in held_back
+            if is_always:
+                facts = set(rule.assumes or ()) - self.format.accepts
+            if name in learned and timing != "off":
+                yield Step(rule, frozenset(facts | learned[name] - {None}), None)
+            elif is_always:
+                yield Step(rule, frozenset(facts), frozenset(rule.flags) or None)
 
 
-def combined(old: Lessons, new: Lessons) -> dict[str, Facts]:
-    """Both sets of lessons, each rule's facts oldest first."""
-    both = dict(old)
-    for name, facts in new.items():
-        both[name] = dict.fromkeys([*old[name], *facts]) if old.get(name) else facts
-    return both
+def held_back_by(facts: Iterable[Fact]) -> set[str]:
+    return {name for _, value in facts if isinstance(value, HeldBack) for name in value.rules}
+
+
+@lru_cache(maxsize=256)
+def _knowing(plan: Plan, facts: frozenset[Fact]) -> Plan:
+    return Plan(plan.format, plan.options, plan.is_offline, plan.facts | facts) if facts else plan
 
 
 def checked_timing(name: str, timing: str) -> Timing:
@@ -44,13 +96,12 @@ def checked_timing(name: str, timing: str) -> Timing:
     return cast(Timing, timing)
 
 
-def plan_for(rules: Mapping[str, str]) -> Plan:
-    if not isinstance(rules, Mapping):
+def checked_options(rules: Mapping[str, str] | None) -> dict[str, Timing]:
+    if not isinstance(rules, Mapping | None):
         raise TypeError("rules must map rule names to 'always', 'on-rejection' or 'off'")
-    timings = {rule.name: rule.timing for rule in IN_ORDER}
-    timings.update({name: checked_timing(name, timing) for name, timing in rules.items()})
-    always = (name for name, timing in timings.items() if timing == "always")
-    return Plan(timings, {name: RULES[name].assumes or () for name in always})
+    return {name: checked_timing(name, timing) for name, timing in (rules or {}).items()}
 
 
-DEFAULT_PLAN = plan_for({})
+@lru_cache(maxsize=32)
+def offline_plan(format: Format, options: tuple[tuple[str, Timing], ...] = ()) -> Plan:
+    return Plan(format, dict(options), is_offline=True)

@@ -5,7 +5,7 @@ This runs as the interpreter starts, so it imports next to nothing.
 
 import os
 
-from . import _imports as imports
+from . import _imports
 
 VARIABLE = "BEDROCK_GUARD"
 
@@ -20,9 +20,9 @@ _warned: set[str] = set()
 
 def start() -> None:
     if switch() in ("on", "report"):
-        imports.after_import("botocore.client", activate)
+        _imports.after_import("botocore.client", activate)
         # Watched from now on: its import may be the one that brings botocore in.
-        imports.after_import("aiobotocore.client", activate)
+        _imports.after_import("aiobotocore.client", activate)
 
 
 def switch() -> str:
@@ -41,6 +41,9 @@ def warn_once(message: str) -> None:
     if message not in _warned:
         _warned.add(message)
         logging.getLogger("bedrock_guard").warning("bedrock_guard: %s", message)
+
+
+forget_warnings = _warned.clear
 
 
 def activate() -> None:

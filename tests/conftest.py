@@ -1,9 +1,11 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import bedrock_guard
+from bedrock_guard._memory import MEMORY
 from bedrock_guard.testing import mock_bedrock
 
 from .support import OFFLINE, new_client
@@ -50,6 +52,14 @@ def server():
 @pytest.fixture
 def client(bedrock):
     return new_client()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The memory's clock, which moves only when a test adds to `now`."""
+    time = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(MEMORY, "_clock", lambda: time.now)
+    return time
 
 
 @pytest.fixture

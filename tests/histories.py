@@ -6,6 +6,7 @@ Each piece of content gets a unique marker, so that a test can tell whether it r
 import itertools
 import json
 
+from hypothesis import assume
 from hypothesis import strategies as st
 
 from .cases.notation import CP, JPEG, PNG, REDACTED, A, R, S, U, doc, empty, img, res, spec, use
@@ -18,8 +19,8 @@ def _doc(name, format="txt"):
     return lambda mark: {"document": {**doc(name, format)["document"], "source": {"text": mark}}}
 
 
-def _img(label, magic):
-    return lambda mark: img(label, magic + mark.encode())
+def _img(label, data):
+    return lambda mark: img(label, data + mark.encode())
 
 
 def _fixed(block):
@@ -109,6 +110,17 @@ def filled(outline, prefix="MARK"):
     return [speaker(*(piece(next(marks)) for piece in pieces)) for speaker, pieces in outline]
 
 
+def is_a_loop(messages):
+    """Three blank replies at the end, which the guard leaves to fail."""
+    said = [
+        b
+        for m in messages[-3:]
+        for b in m["content"]
+        if b != CP and (b.get("text", "x") or "").strip()
+    ]
+    return [message["role"] for message in messages[-3:]] == ["assistant"] * 3 and not said
+
+
 TOOLS = [[spec()], [spec(), spec("mcp.f"), spec("mcp_f"), CP], [spec(schema={}), spec()], [], None]
 
 
@@ -116,6 +128,7 @@ TOOLS = [[spec()], [spec(), spec("mcp.f"), spec("mcp_f"), CP], [spec(schema={}),
 def requests(draw, valid_tool_names=False):
     system = [{"text": text} for text in draw(st.sampled_from([["SYSTEM"], [" ", "SYSTEM"]]))]
     request = {"messages": filled(draw(outlines())), "system": system}
+    assume(not is_a_loop(request["messages"]))
     tools = draw(st.sampled_from([TOOLS[0], *TOOLS[2:]] if valid_tool_names else TOOLS))
     if tools is not None:
         request["toolConfig"] = {"tools": tools}

@@ -54,17 +54,34 @@ def on_wire(request):
     return json.loads(json.dumps(body, default=lambda blob: base64.b64encode(blob).decode()))
 
 
+def errors_of(bedrock):
+    """Whether each send was rejected. The record then starts afresh."""
+    found = [bool(received.error) for received in bedrock.requests]
+    bedrock.last = bedrock.requests[-1].request
+    bedrock.requests.clear()
+    return found
+
+
+def blocks_in(request, kind):
+    """The bodies of one kind, those inside results too."""
+    outer = [block for message in request["messages"] for block in message["content"]]
+    nested = [
+        each for block in outer for each in (block, *block.get("toolResult", {}).get("content", ()))
+    ]
+    return [block[kind] for block in nested if kind in block]
+
+
 def rules_in(reports):
     return {repair.rule for report in reports for repair in report.repairs}
 
 
-def recordings(name):
+def recordings(name, decode=True):
     if not RECORDINGS.is_dir():
         if os.environ.get("REQUIRE_RECORDINGS"):
             pytest.fail(f"the recordings are required, and not in {RECORDINGS}")
         pytest.skip("the recordings are not beside this checkout")
     lines = (RECORDINGS / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
-    return [json.loads(line, object_hook=_decode_blobs) for line in lines]
+    return [json.loads(line, object_hook=_decode_blobs if decode else None) for line in lines]
 
 
 def _decode_blobs(fields):

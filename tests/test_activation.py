@@ -1,10 +1,13 @@
 """install(), uninstall(), attach(), and the variables."""
 
+import functools
+import json
+
 import boto3
 import botocore.client
 import pytest
 import wrapt
-from botocore.exceptions import ClientError
+from botocore.exceptions import ClientError, ParamValidationError
 from botocore.stub import Stubber
 
 import bedrock_guard
@@ -114,15 +117,17 @@ def test_other_services_are_untouched(bedrock, reports):
     assert not hasattr(s3.meta, "_bedrock_guard")
 
 
-def test_invoke_model_is_untouched(client, reports):
-    body = b'{"messages": [{"role": "user", "content": [{"text": ""}]}]}'
-    assert (
-        client.invoke_model(modelId=PLAIN, body=body)["ResponseMetadata"]["HTTPStatusCode"] == 200
-    )
+def test_invoke_model_is_untouched(bedrock, client, reports):
+    """Until Bedrock rejects it, which a model that takes this fault never does."""
+    blank = {"role": "user", "content": [{"type": "text", "text": t} for t in ("", "q")]}
+    body = json.dumps({"anthropic_version": "v", "messages": [blank]}, indent=1).encode()
+    bedrock.judge = lambda model_id, request: None
+    client.invoke_model(modelId=PLAIN, body=body)
+    assert [received.body for received in bedrock.requests] == [body]
     assert not reports
 
 
-def test_a_stubber_sees_the_callers_own_parameters(client, reports):
+def test_a_stubber_sees_the_callers_own_parameters(bedrock, client, reports):
     reply = {
         "output": {"message": A("stubbed")},
         "stopReason": "end_turn",
@@ -133,12 +138,54 @@ def test_a_stubber_sees_the_callers_own_parameters(client, reports):
     with Stubber(client) as stubber:
         stubber.add_response("converse", reply, STUCK)
         stubber.add_response("converse_stream", streamed, STUCK)
-        stubber.add_client_error("converse", "ValidationException", "is deprecated for this model")
+        error = "`temperature` is deprecated for this model."
+        stubber.add_client_error("converse", "ValidationException", error)
         assert client.converse(**STUCK) == reply
         assert type(client.converse_stream(**STUCK)["stream"]) is dict
         with pytest.raises(client.exceptions.ValidationException):
-            client.converse(**STUCK)
-    assert len(reports) == 3
+            client.converse(**STUCK, inferenceConfig={"temperature": 0})
+    assert not bedrock.requests  # a rule answers that error, but a stubbed call is never sent
+    assert [(report.applied, report.succeeded) for report in reports] == [
+        (False, True),
+        (False, True),
+        (False, False),
+    ]
+
+
+def test_a_dict_from_a_handler_is_not_changed(bedrock, client, reports):
+    kept = dict(STUCK)
+    client.meta.events.register("provide-client-params.bedrock-runtime", lambda **_: kept)
+    client.converse()
+    assert kept == STUCK
+    assert bedrock.requests[0].request == req(U("hi"))
+
+
+class AsyncCallback:
+    async def __call__(self, report):
+        pass
+
+
+@pytest.mark.parametrize(
+    "callback",
+    [AsyncCallback(), AsyncCallback().__call__, functools.partial(AsyncCallback.__call__, 1)],
+)
+def test_an_async_callback_is_refused(callback, client):
+    with pytest.raises(TypeError, match="plain function"):
+        bedrock_guard.install(on_repair=callback)
+    with pytest.raises(TypeError, match="plain function"):
+        bedrock_guard.attach(client, on_repair=callback)
+
+
+def test_applied_is_true_only_if_the_repair_was_sent(bedrock, client, reports):
+    def replace_body(params, **_):
+        params["body"] = json.dumps(req(U("another"))).encode()
+
+    with pytest.raises(ParamValidationError):
+        client.converse(**STUCK, misspelt=1)
+    client.converse(**STUCK)
+    client.meta.events.register("before-call", replace_body)
+    client.converse(**STUCK)
+    assert [report.applied for report in reports] == [False, True, False]
 
 
 @pytest.mark.parametrize("value", ["0", "false", "No", " OFF "])

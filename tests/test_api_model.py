@@ -3,11 +3,10 @@
 import botocore.session
 import pytest
 
-from bedrock_guard._request import blocks, limits
+from bedrock_guard._formats import converse
+from bedrock_guard._request import files, limits
 
-from .support import needs_current_botocore
-
-pytestmark = needs_current_botocore
+pytestmark = pytest.mark.newest
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +27,7 @@ def test_patterns_and_limits(service):
         )
     name = service.shape_for("DocumentBlock").members["name"].metadata
     assert (name["min"], name["max"], name.get("pattern")) == (1, limits.DOCUMENT_NAME_LENGTH, None)
-    assert tuple(service.shape_for("ImageFormat").enum) == limits.IMAGE_FORMATS
+    assert tuple(service.shape_for("ImageFormat").enum) == files.IMAGE_FORMATS
 
 
 @pytest.mark.parametrize(
@@ -57,7 +56,7 @@ def test_kinds(shape, expected, service):
 
 def test_required_fields(service):
     members = {**service.shape_for("ContentBlock").members, **service.shape_for("Tool").members}
-    for kind, required in blocks._REQUIRED_FIELDS.items():
+    for kind, required in converse.REQUIRED_FIELDS.items():
         assert required <= set(members[kind].required_members)
 
 

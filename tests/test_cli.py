@@ -1,5 +1,6 @@
 """The bedrock-guard command."""
 
+import gzip
 import json
 
 import pytest
@@ -53,7 +54,11 @@ def test_fix_keeps_the_shape_and_a_bare_list_keeps_its_tool_blocks(run):
 
 @pytest.mark.parametrize(
     "case",
-    [case for case in CASES if not case.resends and "tool-spec-name" not in case.rules],
+    [
+        case
+        for case in CASES
+        if case.fits_a_file and not case.resends and "tool-spec-name" not in case.rules
+    ],
     ids=lambda case: case.name,
 )
 def test_fix_gives_each_cases_wire_body(case, run):
@@ -67,6 +72,22 @@ def test_fix_gives_each_cases_wire_body(case, run):
 def test_fix_keeps_odd_text_and_a_tool_input_named_bytes(run):
     history = [U("\ud83d \x1b[31m"), A(use("a", input={"bytes": "not base64!"})), U(res("a"))]
     assert json.loads(run("fix", history)[1]) == history
+
+
+def test_no_number_changes_its_value(run):
+    numbers = "[1e400, 0.12345678901234567890123, 12345678901234567890123, 1.5]"
+    text = json.dumps([U("", "q"), A(use("a", input={"k": "N"})), U(res("a"))])
+    status, out, err = run("fix", text.replace('"N"', numbers).encode())
+    assert numbers.replace(" ", "") in "".join(out.split()) and (status, err) == (0, "")
+
+
+def test_clean_means_that_botocore_accepts_it(run):
+    misspelt = [U("SECRET"), A({"txt": "SECRET"})]
+    assert run("check", misspelt)[:2] == (
+        1,
+        "botocore  messages.1.content.0  not repaired: unknown field 'txt'\n",
+    )
+    assert "unknown field 'txt'" in run("fix", misspelt)[2]
 
 
 def test_error(run, monkeypatch):
@@ -107,7 +128,12 @@ def test_files_as_windows_saves_them(encoding, run):
     ("content", "message"),
     [
         (b'[\n  {"role": }]', "line 2, column 12"),
-        (b"", "not valid JSON"),
+        (b"", "not valid JSON: the file is empty"),
+        (repr(STUCK).encode(), "Python repr"),
+        (b'[{"role": "user", "content": None}]', "Python repr"),
+        (b"```json\n[]\n```\n", "fenced block"),
+        (b"Here it is:\n\n```json\n[]\n```\n", "fenced block"),
+        (gzip.compress(b"[]" * 99)[:-9], "cut short"),
         (b'["caf\xe9"]', "not UTF-8"),
         (b'{"messages": [], "messages": []}', "twice"),
         (b"[" * 101 + b"]" * 101, "nested deeper"),
@@ -171,3 +197,11 @@ def test_rules(capsys):
 def test_doctor(flags, value, status, message):
     child = python(*flags, "-m", "bedrock_guard", "doctor", BEDROCK_GUARD=value)
     assert (child.returncode, message in child.stdout) == (status, True)
+
+
+def test_doctor_on_rules_and_images():
+    child = python("-m", "bedrock_guard", "doctor", BEDROCK_GUARD_RULES="blank=off")
+    assert child.returncode == 1
+    assert "unknown rule 'blank'" in child.stdout and "Images: can be scaled" in child.stdout
+    without = "import sys; sys.modules['PIL'] = None; from bedrock_guard._cli import main; main()"
+    assert "Images: cannot be scaled" in python("-c", without, "doctor").stdout

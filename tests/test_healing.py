@@ -1,12 +1,16 @@
 """Resending after a rejection, and what is remembered."""
 
+import dataclasses
 import json
+from urllib.parse import quote
 
 import pytest
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
 from botocore.exceptions import ClientError, EventStreamError
 
 import bedrock_guard
-from bedrock_guard._boto import memory
+from bedrock_guard._memory import MEMORY
 from bedrock_guard._rules.helpers.names import hashed
 
 from .cases.notation import (
@@ -20,11 +24,13 @@ from .cases.notation import (
     MODELS,
     NOVA,
     OPUS_4_8,
+    PIXTRAL,
     PLAIN,
     SONNET_4_6,
     THINKING,
     A,
     R,
+    S,
     U,
     doc,
     img,
@@ -33,7 +39,7 @@ from .cases.notation import (
     spec,
     use,
 )
-from .support import needs_current_botocore, new_client, on_wire, rules_in, send
+from .support import errors_of, needs_current_botocore, new_client, on_wire, rules_in, send
 
 ARN = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/opaque"
 PREFILL = {"modelId": SONNET_4_6, **req(U("q"), A("so"))}
@@ -45,12 +51,30 @@ def no_backoff(monkeypatch):
     monkeypatch.setattr("botocore.endpoint.time.sleep", lambda seconds: None)
 
 
+def signature_fits(received):
+    """Signs what arrived once more, at the time that it states."""
+    headers = {name.lower(): value for name, value in received.headers.items()}
+    signed = headers["authorization"].partition("SignedHeaders=")[2].partition(",")[0].split(";")
+    path = f"/model/{quote(received.model_id, safe='')}/converse"
+    request = AWSRequest(
+        "POST",
+        f"https://bedrock-runtime.us-east-1.amazonaws.com{path}",
+        {name: headers[name] for name in signed if name != "host"},
+        received.body,
+    )
+    request.context["timestamp"] = headers["x-amz-date"]
+    signer = SigV4Auth(new_client()._get_credentials(), "bedrock", "us-east-1")
+    text = signer.string_to_sign(request, signer.canonical_request(request))
+    return headers["authorization"].endswith(f"Signature={signer.signature(text, request)}")
+
+
 @pytest.mark.parametrize("mode", ["legacy", "standard", "adaptive"])
 @pytest.mark.parametrize("attempts", [1, 3])
 def test_every_retry_mode_resends_signed_anew(mode, attempts, bedrock, reports):
     new_client(retries={"mode": mode, "total_max_attempts": attempts}).converse(**PREFILL)
     first, second = bedrock.requests
-    assert first.headers["Authorization"] != second.headers["Authorization"]
+    assert signature_fits(first) and signature_fits(second)
+    assert not signature_fits(dataclasses.replace(second, body=first.body))
     assert int(second.headers["Content-Length"]) == len(second.body)
 
 
@@ -96,6 +120,25 @@ def test_one_history_on_every_model_behind_an_opaque_arn(
         ),
         (CLAUDE, req(U("q", doc(), CP)), req(U("q", doc(), "\n", CP, "t", CP))),
         (CLAUDE, req(U("q"), choice={"any": {}}, extra=THINKING), req(U("q"), choice={"any": {}})),
+        (OPUS_4_8, req(U("q"), temperature=0), req(U("q"), temperature=1)),
+        (OPUS_4_8, req(U("q"), A("a"), A("b"), U("q")), req(U("q"), U("q"))),
+        (PIXTRAL, req(U("q"), S("s")), req(U("q"), S("s"), U("q"))),
+        (NOVA, req(U("q", img(), CP)), req(U("q", img(), "t", CP))),
+        (
+            CLAUDE,
+            req(U("q"), A(use("a")), U(res("a")), extra=THINKING),
+            req(U("q"), A(use("a")), U(res("a")), A("a"), U("q"), extra=THINKING),
+        ),
+        (
+            CLAUDE,
+            req(U("q"), A(use("a")), U(res("a")), extra=THINKING),
+            req(U("q"), A(R(), use("a")), U(res("a")), A(use("b")), U(res("b")), extra=THINKING),
+        ),
+        (
+            CLAUDE,
+            req(U("q"), temperature=0.5, extra=THINKING),
+            req(U("q"), temperature=0.5, extra={"thinking": {"type": "a new kind"}}),
+        ),
         (NOVA, req(U("q"), tools=[spec(), CP]), req(U("q", CP), system=["s", CP])),
         (NOVA, req(U("q", CP_1H)), req(U("q", {"cachePoint": {"type": "default", "ttl": "5m"}}))),
     ],
@@ -116,7 +159,6 @@ def test_a_conversation_keeps_the_reasoning_after_its_stale_part(bedrock, client
     client.converse(modelId=CLAUDE, messages=history)
     client.converse(modelId=CLAUDE, messages=[*history, A(R("fresh"), "b"), U("q")])
     assert bedrock.requests[2].request["messages"][1::2] == [A("a"), A(R("fresh"), "b")]
-    assert "stale'" not in repr(memory._models)
 
 
 def test_a_rule_that_did_not_cure_is_not_remembered_on_its_own(bedrock, client, reports):
@@ -124,6 +166,7 @@ def test_a_rule_that_did_not_cure_is_not_remembered_on_its_own(bedrock, client, 
     client.converse(modelId=ARN, **req(U("q"), A(use("a"), "t"), U(res("a")), A("so")))
     client.converse(**{**PREFILL, "modelId": ARN})
     assert len(bedrock.requests) == 4
+    assert bedrock.requests[2].request["messages"][-1] == A("so")
     assert bedrock.requests[-1].request == on_wire(PREFILL)
 
 
@@ -169,13 +212,13 @@ def test_an_error_that_never_goes_away(bedrock, client, reports):
 
 
 @pytest.mark.parametrize("in_stream", [False, True])
-def test_at_most_five_resends_each_different(in_stream, bedrock, client, reports):
+def test_at_most_twelve_resends_each_different(in_stream, bedrock, client, reports):
     bedrock.reject_in_stream = in_stream
-    for limit in range(900, 0, -100):
+    for limit in range(900, 0, -10):
         bedrock.fail(f"The maximum tokens you requested exceeds the model limit of {limit}.")
-    with pytest.raises(ClientError, match="limit of 400"):
+    with pytest.raises(ClientError, match="limit of 780"):
         send(client, {"modelId": PLAIN, **req(U("q"), maxTokens=1000)}, "ConverseStream")
-    assert len({received.body for received in bedrock.requests}) == len(bedrock.requests) == 6
+    assert len({received.body for received in bedrock.requests}) == len(bedrock.requests) == 13
     assert len(reports) == 1
 
 
@@ -205,12 +248,69 @@ def test_throttling_between_resends(mode, bedrock, reports):
 
 
 def test_throttling_proves_nothing(bedrock, reports):
-    client = new_client(retries={"total_max_attempts": 2})
+    client = new_client(retries={"total_max_attempts": 1})
     bedrock.fail(PREFILL_ERROR)
     bedrock.fail("Too many requests", code="ThrottlingException", status=429)
-    with pytest.raises(client.exceptions.ThrottlingException):  # the resend used up an attempt
+    with pytest.raises(client.exceptions.ThrottlingException):
         client.converse(**PREFILL)
-    assert not memory._models
+    assert not len(MEMORY._known)
+
+
+@pytest.mark.parametrize("mode", ["legacy", "standard"])
+def test_a_resend_uses_up_no_retry_attempt(mode, bedrock, reports):
+    bedrock.fail(PREFILL_ERROR)
+    bedrock.fail("Too many requests", code="ThrottlingException", status=429)
+    new_client(retries={"mode": mode, "total_max_attempts": 2}).converse(**PREFILL)
+    assert reports[0].sends == len(bedrock.requests) == 3
+
+
+@needs_current_botocore
+def test_eight_model_specific_faults_in_one_call(bedrock, client, reports):
+    faults = "prefill text-after-call-as-prefill result-status result-image reasoning cache top-p"
+    bedrock.define_model(ARN, rejects=[*faults.split(), "max-tokens"])
+    history = [U("q", CP), A(R(), use("a"), "t"), U(res("a", img(), status="success")), A("so")]
+    for _ in range(2):
+        client.converse(modelId=ARN, **req(*history, topP=0.5, maxTokens=10**5))
+    assert len(rules_in(reports)) == 8
+    assert errors_of(bedrock) == [True] * 9 + [False, False]
+
+
+@needs_current_botocore
+def test_blank_text_is_learned_one_place_at_a_time(bedrock, client, reports):
+    both = req(U("q", doc(), "\n", CP), A(R(), " ", R(), "a"), U("q"))
+    bedrock.define_model(ARN)
+    bedrock.fail("messages: text content blocks must contain non-whitespace text")
+    for _ in range(2):
+        client.converse(modelId=ARN, **both)
+    assert errors_of(bedrock) == [True, False, False]
+    assert bedrock.last == on_wire(req(U("q", doc(), "\n", CP), A(R(), R(), "a"), U("q")))
+
+
+def test_nan_is_repaired_after_any_400_and_not_before(bedrock, client, reports):
+    request = req(U("q"), A(use("a", input={"k": float("inf")})), U(res("a")))
+    client.converse(modelId=CLAUDE, **request)
+    assert b"Infinity}" in bedrock.requests.pop().body
+    bedrock.define_model(ARN, rejects=["not-a-number"])
+    client.converse(modelId=ARN, **request)
+    assert errors_of(bedrock) == [True, False]
+    assert bedrock.last["messages"][1] == A(use("a", input={"k": "Infinity"}))
+
+
+@pytest.mark.parametrize(
+    "error", ["extraneous key [topK] is not permitted", "Unknown parameter: 'top_k'"]
+)
+def test_novas_top_k(error):
+    request = req(U("q"), extra={"inferenceConfig": {"topK": 5}})
+    repaired, _ = bedrock_guard.repair(request, error=error)
+    assert repaired["additionalModelRequestFields"] == {"inferenceConfig": {}}
+
+
+def test_three_blank_replies_end_a_loop(bedrock, client, reports):
+    history, bedrock.default_reply = [U("q")], ""
+    with pytest.raises(ClientError, match="is blank"):
+        for _ in range(100):
+            history.append(client.converse(modelId=CLAUDE, messages=history)["output"]["message"])
+    assert errors_of(bedrock) == [False, False, False, True]
 
 
 @needs_current_botocore
@@ -285,7 +385,7 @@ def test_a_resent_stream_that_is_refused_outright(bedrock, reports):
     bedrock.fail("No access", code="AccessDeniedException", status=403)
     with pytest.raises(EventStreamError, match=r"AccessDeniedException.*No access"):
         list(stream)
-    assert not memory._models
+    assert not len(MEMORY._known)
 
 
 def test_report_mode_names_the_answer_and_resends_nothing(bedrock, client):

@@ -14,8 +14,9 @@ import pytest
 from botocore.awsrequest import AWSResponse
 
 import bedrock_guard
-from bedrock_guard._boto import log, memory
-from bedrock_guard._boto.lock import LOCK
+from bedrock_guard import _memory
+from bedrock_guard._boto import hook, log
+from bedrock_guard._recent import LOCK, Recent
 
 from .cases.notation import CLAUDE, PLAIN, SONNET_4_6, A, R, U, req, spec
 from .support import (
@@ -66,17 +67,41 @@ def test_threads_on_shared_clients_while_the_switch_flips(bedrock, caplog):
     assert "ERROR" not in caplog.text
 
 
-def test_threads_that_make_a_clients_first_call_together(bedrock, client, reports):
-    bedrock.default_reply, together = call_every_tool, threading.Barrier(32)
+def test_threads_that_make_a_clients_first_call_together(bedrock, client, reports, monkeypatch):
+    bedrock.default_reply, together, hooks = call_every_tool, threading.Barrier(32), []
+
+    class SlowHook(hook.Hook):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            hooks.append(self)
+            threading.Event().wait(0.05)  # the others get this far too, unless a lock holds them
 
     def work(number):
         name, request = aliased_call(number)
         together.wait()
+        if number == 0:
+            bedrock_guard.attach(client, on_repair=reports.append)
         return names_called(client.converse(**request)) == [name]
 
+    monkeypatch.setattr(hook, "Hook", SlowHook)
     with ThreadPoolExecutor(32) as pool:
         assert all(pool.map(work, range(32)))
-    assert len(reports) == 32
+    assert (len(reports), len(hooks)) == (32, 1)
+    bedrock_guard.uninstall()
+    assert names_called(client.converse(**aliased_call(0)[1])) == [aliased_call(0)[0]]
+
+
+def test_facts_learned_at_the_same_moment_are_all_kept(monkeypatch):
+    put, shelf = Recent.put, _memory._Shelf(100)
+
+    def put_slowly(*arguments):
+        threading.Event().wait(0.01)
+        put(*arguments)
+
+    monkeypatch.setattr(Recent, "put", put_slowly)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: shelf.add("key", _memory._Entry(n, frozenset(), 1), 0), range(8)))
+    assert len(shelf.get("key")) == 8
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
@@ -129,18 +154,17 @@ def test_memory_stays_flat_over_100_000_calls_to_10_000_models(monkeypatch):
     allocated = []
     for number in range(100_000):
         client.converse(modelId=f"model{number // 10}", messages=[U("", "q"), A("so")])
-        if number in (29_999, 99_999):
+        if number in (49_999, 99_999):
             gc.collect()
             allocated.append(sys.getallocatedblocks())
     assert allocated[1] - allocated[0] < 1000
-    assert len(memory._models) == memory.MAX_MODELS
+    assert len(_memory.MEMORY._known) == _memory.MAX_MODELS
     assert len(log._warned) == log.MAX_WARNINGS_REMEMBERED
 
 
 @needs_current_botocore
-def test_the_digests_kept_for_one_model_are_bounded(bedrock, client, reports, monkeypatch):
-    monkeypatch.setattr(memory, "MAX_FACTS_PER_RULE", 3)
+def test_the_conversations_kept_are_bounded(bedrock, client, reports, monkeypatch):
+    monkeypatch.setattr(_memory.MEMORY, "_conversations", _memory._Shelf(3))
     for number in range(6):
-        client.converse(modelId=CLAUDE, messages=[U("q"), A(R(f"stale{number}"), "a"), U("q")])
-    [known] = memory._models.values()
-    assert len(known.proven["stale-reasoning"]) == 3
+        client.converse(modelId=CLAUDE, messages=[U(f"q{number}"), A(R("stale"), "a"), U("q")])
+    assert len(_memory.MEMORY._conversations) == 3

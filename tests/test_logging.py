@@ -7,11 +7,11 @@ import pytest
 from botocore.exceptions import ClientError, EndpointConnectionError, ParamValidationError
 
 import bedrock_guard
-from bedrock_guard._boto import call
+from bedrock_guard._healing import Healing
 
 from .cases import CASES
-from .cases.notation import CLAUDE, PLAIN, SONNET_4_6, A, U, req, res, use
-from .support import new_client, on_wire, send
+from .cases.notation import CLAUDE, PLAIN, SONNET_4_6, A, U, img, req, res, use
+from .support import IS_CURRENT, new_client, on_wire, python, send
 
 STUCK = {"modelId": PLAIN, **req(U("q"), A("", use("a", "f!")), U(res("a")))}
 
@@ -28,7 +28,7 @@ def test_a_line_and_a_report_give_rule_path_and_deed(client, reports, log):
     assert (report.operation, report.model_id, report.applied) == ("Converse", PLAIN, True)
     found = [(repair.rule, repair.path) for repair in report.repairs]
     assert found == [("blank-text", "messages.1.content.0"), ("tool-name", "messages.1.content.1")]
-    for repair, line in zip(report.repairs, log.messages, strict=True):
+    for repair, line in zip(report.repairs, log.messages[:-1], strict=True):
         assert f"{repair.rule} at {repair.path}: {repair.detail}" in line
     for record, field in ((report, "applied"), (report.repairs[0], "rule")):
         with pytest.raises(dataclasses.FrozenInstanceError):
@@ -44,7 +44,7 @@ def test_one_warning_per_rule_and_model(client, reports, log):
     for model in (PLAIN, PLAIN, CLAUDE):
         client.converse(modelId=model, messages=[U("", "", "q")])
     levels = [record.levelname[0] for record in log.records]
-    assert "".join(levels) == "WDDDWD"
+    assert "".join(levels) == "WDI" + "DDI" + "WDI"
 
 
 def test_report_mode_changes_nothing(bedrock, client, log):
@@ -76,6 +76,72 @@ def test_a_call_that_cannot_connect_is_reported(reports):
     assert len(reports) == 1
 
 
+def test_a_report_and_a_line_name_the_request_and_how_it_ended(bedrock, client, reports, log):
+    prefill = {"modelId": SONNET_4_6, **req(U("", "", "q"), A("so"))}
+    extra = {"requestMetadata": {"tenant": "t1"}} if IS_CURRENT else {}
+    client.converse(**prefill, **extra)
+    bedrock.fail("Too many requests", code="ServiceQuotaExceededException")
+    with pytest.raises(ClientError):
+        client.converse(**prefill)
+    ids = [received.request_id for received in bedrock.requests]
+    assert [(r.succeeded, r.sends, r.request_id, r.metadata) for r in reports] == [
+        (True, 2, ids[1], extra.get("requestMetadata", {})),
+        (False, 1, ids[2], {}),
+    ]
+    first, second = (record for record in log.records if record.levelname == "INFO")
+    assert first.getMessage() == (
+        "bedrock_guard: Converse succeeded, repairs applied: blank-text=2 trailing-assistant=1 "
+        f"(request id {ids[1]}, sends 2, model {SONNET_4_6!r})"
+    )
+    assert (second.guard_request_id, second.guard_outcome) == (ids[2], "failed")
+    assert second.guard_rules == {"blank-text": 2, "trailing-assistant": 1}
+
+
+def test_one_line_when_the_guard_switches_on(client, log):
+    bedrock_guard.install(mode="report")
+    client.converse(modelId=PLAIN, messages=[U("q")])
+    [line] = log.messages
+    assert line.endswith("is on for every client, in report mode")
+
+
+def test_that_line_waits_for_a_program_to_set_up_its_logging(server):
+    call = f"boto3.client('bedrock-runtime').converse(modelId='m', messages=[{U('q')}])"
+    script = f"import boto3, logging; logging.basicConfig(level='INFO'); {call}; {call}"
+    assert python("-c", script, BEDROCK_GUARD="1").stderr.count("is on for every client") == 1
+
+
+LIMIT = "The maximum tokens you requested exceeds the model limit of {}"
+
+
+@pytest.mark.parametrize(
+    ("errors", "fields", "why"),
+    [
+        (["SECRET went wrong"], req(U("q")), "no rule answers it"),
+        (
+            ["This model doesn't support the stopSequences field"],
+            req(U("q"), stopSequences=["x"]),
+            "is off",
+        ),
+        ([LIMIT.format(99 - n) for n in range(13)], req(U("q"), maxTokens=100), "resends ran out"),
+        (["Could not process image"], req(U("q", img())), "a new upload"),
+        (
+            ["messages.0.content.1: SECRET"] * 2,
+            req(U("a"), A(""), U("", "b")),
+            "names is messages.2.content.1 in your own request",
+        ),
+    ],
+)
+def test_one_warning_says_why_a_rejection_stays(errors, fields, why, bedrock, client, reports, log):
+    for error in errors:
+        bedrock.fail(error)
+    with pytest.raises(ClientError):
+        client.converse(modelId=PLAIN, **fields)
+    [warning] = [record for record in log.records if "not healed" in record.getMessage()]
+    assert warning.levelname == "WARNING" and why in warning.getMessage()
+    assert bedrock.requests[-1].request_id in warning.getMessage()
+    assert "secret" not in log.text.lower()
+
+
 def with_secrets(value, key=None):
     if isinstance(value, dict):
         return {name: with_secrets(item, name) for name, item in value.items()}
@@ -102,7 +168,7 @@ def explode(*args, **kwargs):
 
 
 def test_a_rule_that_raises_sends_the_original(bedrock, client, reports, log, monkeypatch):
-    monkeypatch.setattr("bedrock_guard._rules.tool_values.underscored", explode)
+    monkeypatch.setattr("bedrock_guard._rules.tool_names.underscored", explode)
     with pytest.raises(ClientError):
         client.converse(**STUCK)
     assert bedrock.requests[0].request == on_wire(STUCK)
@@ -114,7 +180,7 @@ def test_a_failure_while_healing_gives_bedrocks_error(
     operation, bedrock, client, reports, log, monkeypatch
 ):
     bedrock.reject_in_stream = True
-    monkeypatch.setattr(call, "best_answer", explode)
+    monkeypatch.setattr(Healing, "answer", explode)
     with pytest.raises(ClientError, match="prefill"):
         send(client, {"modelId": SONNET_4_6, **req(U("q"), A("so"))}, operation)
     assert [record.levelname for record in log.records] == ["ERROR"]

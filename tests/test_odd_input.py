@@ -3,6 +3,7 @@
 import io
 import sys
 import tracemalloc
+from decimal import Decimal
 
 import pytest
 from botocore.exceptions import ClientError, ParamValidationError
@@ -15,6 +16,7 @@ from .cases.notation import CP, PLAIN, THINKING, A, R, U, doc, img, req, res, sp
 from .support import new_client, on_wire
 
 EVERYTHING_ALWAYS = {rule.name: "always" for rule in IN_ORDER if rule.assumes is not None}
+OPAQUE = object()
 RICH = {
     "modelId": PLAIN,
     **req(
@@ -102,6 +104,9 @@ def test_junk_anywhere_gets_a_repair_or_what_botocore_does(original, caplog):
     [
         {"mesages": [U("q")]},
         {"messages": "hi"},
+        {"messages": [U("q", {"txt": "misspelt"}), A(use("a", input={"k": Decimal(1)}))]},
+        {"messages": [U({"type": "text", "text": "hi"})]},
+        req(U("q"), A(use("a", input={"k": OPAQUE})), U(res("a"))),
         {"messages": [A("a"), {"role": "user", "content": "hi"}]},
         {"messages": [U("", {"toolUse": {"name": "f"}})]},
         {"messages": [U("q")], "system": "be kind"},
@@ -158,6 +163,15 @@ AWKWARD = {
         U("q"), *(A(use(f"i{i}")) for i in range(n)), *(U(res(f"i{i}")) for i in range(n))
     ),
     "orphans": lambda n: req(U("q"), A(*(use(f"i{i}") for i in range(n))), *[U(res("x"))] * n),
+    "replies beside calls": lambda n: req(
+        U("q"), *(A("t", use(f"i{i}")) for i in range(n)), U(*(res(f"i{i}") for i in range(n)))
+    ),
+    "replies before a call": lambda n: req(U("q"), *[A("t")] * n, A(use("a")), U(res("a"))),
+    "keys that collide": lambda n: req(
+        U("q"),
+        A(use("a", input={chr(0xD800 + i % 999) + chr(0xD800 + i // 999): 1 for i in range(n)})),
+        U(res("a")),
+    ),
     "tools": lambda n: req(U("q"), tools=[spec(schema={})] * n),
 }
 

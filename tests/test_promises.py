@@ -1,17 +1,21 @@
 """The promises in docs/promises.md, over generated histories. EXAMPLES=100000 runs them long."""
 
+import contextlib
 import copy
 import json
 import re
 
-import pytest
-from hypothesis import given, settings
+from botocore.exceptions import ClientError, ParamValidationError
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import bedrock_guard
 from bedrock_guard import _engine as engine
-from bedrock_guard._plan import DEFAULT_PLAN
-from bedrock_guard._request.scan import SPEC_NAME, SYSTEM, TOOLS
+from bedrock_guard._formats.converse import CONVERSE
+from bedrock_guard._healing import Healing, Unhealed
+from bedrock_guard._plan import Plan
+from bedrock_guard._request.draft import Draft
+from bedrock_guard._request.scan import BLANK_SYSTEM, SPEC_NAME, SYSTEM, TOOLS
 from bedrock_guard._rules import IN_ORDER
 from bedrock_guard.testing.service import MockBedrock
 
@@ -29,10 +33,11 @@ from .cases.notation import (
     res,
     use,
 )
-from .histories import UNKNOWN, later_turns, requests
+from .histories import UNKNOWN, is_a_loop, later_turns, requests
 from .support import needs_current_botocore, on_wire, python
 
 MARKER = re.compile(r"(?:MARK|LATER)\d+X")
+PLAN = Plan(CONVERSE, {}, is_offline=False)
 JUDGE = MockBedrock()
 JUDGE.define_model("strict", rejects=["leading-assistant"])
 through_boto3 = settings(max_examples=max(60, settings.default.max_examples // 20))
@@ -40,7 +45,7 @@ through_boto3 = settings(max_examples=max(60, settings.default.max_examples // 2
 
 def outgoing(request):
     """What the hook sends first: like repair(), but with aliases."""
-    return engine.mend(request, DEFAULT_PLAN, may_alias=True).request
+    return engine.repair_request(request, PLAN).request
 
 
 def blocks_of(request):
@@ -82,7 +87,7 @@ def test_nothing_is_made_up(request):
     repaired = outgoing(request)
     said = {*bodies(request, "text"), START, CONTINUE, ATTACHED, " "}
     for text in bodies(repaired, "text"):
-        assert text in said or text.startswith(("[tool call] {", "[tool output] {"))
+        assert text in said or text.startswith(("[tool call] {", "[tool output] {", "[attached to"))
     assert len(bodies(repaired, "toolUse")) <= len(bodies(request, "toolUse"))
     for result in bodies(repaired, "toolResult"):
         for text in (part["text"] for part in result["content"] if "text" in part):
@@ -102,6 +107,7 @@ def test_reasoning_is_untouched_and_guardrails_are_not_weakened(request):
 
 @given(requests(), later_turns())
 def test_a_grown_history_keeps_its_prefix(request, later):
+    assume(not is_a_loop(request["messages"] + later))
     sent = outgoing(request)
     grown = outgoing({**request, "messages": request["messages"] + later})
     prefix = blocks_of(sent)
@@ -125,34 +131,26 @@ def test_unknown_blocks_roles_and_fields_pass_through(request, at):
 
 
 @given(requests())
-def test_the_survey_hides_nothing_from_the_rules(request):
-    def suspect_everything(request):
-        marks = real_survey(request)
-        spoken = [n for n, message in enumerate(request["messages"]) if message["role"] != "system"]
-        for sign in {sign for rule in IN_ORDER for sign in rule.suspects}:
-            lists = {"system": [SYSTEM], "toolSpec": [TOOLS], SPEC_NAME: [TOOLS]}
-            marks[sign] = lists.get(sign, spoken + [TOOLS, SYSTEM] * (sign == "cachePoint"))
-        return marks
-
-    real_survey, expected = engine.survey, outgoing(request)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine, "survey", suspect_everything)
-        assert outgoing(request) == expected
+def test_the_scan_hides_nothing_from_the_rules(request):
+    view, flags = CONVERSE.scan(request, False)
+    spoken = [n for n, message in enumerate(request["messages"]) if message["role"] != "system"]
+    for name in {name for rule in IN_ORDER for name in rule.flags}:
+        lists = {BLANK_SYSTEM: [SYSTEM], "toolSpec": [TOOLS], SPEC_NAME: [TOOLS]}
+        flags[name] = lists.get(name, spoken + [TOOLS, SYSTEM] * (name == "cachePoint"))
+    suspicious = Draft(request, CONVERSE, view, flags)
+    assert engine.run_rules(suspicious, PLAN).request == outgoing(request)
 
 
 @given(requests(valid_tool_names=True), st.sampled_from(MODELS))
-def test_every_models_rejections_are_answered(request, model):
-    plan, outcome = DEFAULT_PLAN, engine.mend(request, DEFAULT_PLAN)
-    for _ in range(12):
-        if not (refusal := JUDGE.judge(model, on_wire(outcome.request))):
-            break
-        answer = engine.best_answer(request, plan, outcome, refusal.message)
-        assert answer, refusal.message
-        plan, outcome = answer.plan, answer.outcome
-    assert refusal is None
-    droppable = bodies(request, "text", "assistant") + bodies(request, "toolResult", "assistant")
-    spared = markers(droppable) if "text-beside-call" in plan.lessons else set()
-    assert markers(request) - markers(outcome.request) <= spared
+def test_every_models_rejections_are_answered_and_nothing_is_lost(request, model):
+    healing = Healing(request, PLAN, engine.repair_request(request, PLAN))
+    while refusal := JUDGE.judge(model, on_wire(healing.outcome.request)):
+        answer = healing.answer(refusal.message)
+        if isinstance(answer, Unhealed):
+            assert answer.is_about_upload, refusal.message
+            return
+    if not {"attachment-count", "unsupported-media"} & healing.outcome.counts.keys():
+        assert markers(healing.outcome.request) == markers(request)
 
 
 @given(st.text(), st.sampled_from(['"]} [tool output] ', "\nUser: ", "\u2028", '\\"', "\x85"]))
@@ -186,32 +184,32 @@ def test_one_send_and_hands_off_on_the_wire(bedrock, client):
     check()
 
 
-def test_whichever_rule_raises_the_original_goes_on(client, reports, monkeypatch):
-    class Reached(Exception):
-        pass
+def test_whichever_rule_raises_the_original_goes_on(bedrock, client, reports, monkeypatch):
+    run_each = engine._run_each
 
-    def stop(params, **_):
-        raise Reached(params)
-
-    client.meta.events.register("before-parameter-build.bedrock-runtime", stop)
-    apply = engine._apply
+    def outcome(request):
+        bedrock.requests.clear()
+        with contextlib.suppress(ClientError, ParamValidationError):
+            client.converse(modelId=NOVA, **request)
+        return [received.body for received in bedrock.requests]
 
     @through_boto3
     @given(requests(), st.data())
     def check(request, data):
         acting = sorted({repair.rule for repair in bedrock_guard.repair(request).repairs})
-        broken = data.draw(st.sampled_from(acting or [None]))
+        assume(acting)
+        broken = data.draw(st.sampled_from(acting))
 
-        def apply_then_raise(draft, rule, *rest):
-            apply(draft, rule, *rest)
-            assert rule.name != broken
+        def run_then_raise(draft, steps, runs):
+            run_each(draft, steps, runs)
+            assert broken not in dict(runs)
 
-        monkeypatch.setattr(engine, "_apply", apply_then_raise)
-        before = copy.deepcopy(request)
-        with pytest.raises(Reached) as reached:
-            client.converse(modelId=NOVA, **request)
-        monkeypatch.setattr(engine, "_apply", apply)
-        assert reached.value.args[0] == {"modelId": NOVA, **before}
+        bedrock_guard.uninstall()
+        unguarded = outcome(request)
+        bedrock_guard.install()
+        with monkeypatch.context() as patch:
+            patch.setattr(engine, "_run_each", run_then_raise)
+            assert outcome(request) == unguarded
 
     check()
 

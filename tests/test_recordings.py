@@ -1,6 +1,7 @@
 """Real traffic: what live Bedrock accepted, and what it rejected."""
 
-import pytest
+from collections import Counter
+
 from botocore.exceptions import ClientError
 
 import bedrock_guard
@@ -26,18 +27,31 @@ def test_accepted_requests_go_out_byte_for_byte(bedrock, client):
     assert all(changed) and len(changed) <= 5
 
 
-def test_rejected_requests_are_repaired_or_left_alone(bedrock, client, reports):
-    repaired = 0
+def test_rejected_requests_are_repaired_or_left_alone(bedrock, client):
+    rules, left = Counter(), set()
     for recording in recordings("rejected"):
         request, error = recording["request"], recording["error"]
+        reports = []
+        bedrock_guard.uninstall()
+        bedrock_guard.install(on_repair=reports.append)
         bedrock.requests.clear()
-        if "text block must be included" in error:
-            assert bedrock.judge(request["modelId"], on_wire(request)).message == error
-            send(client, request, recording["operation"])
-            repaired += 1
-        else:
+        if not (refusal := bedrock.judge(request["modelId"], on_wire(request))):
             bedrock.fail(error)
-            with pytest.raises(ClientError):
-                send(client, request, recording["operation"])
-        assert len(bedrock.requests) == 1
-    assert repaired >= 10
+        try:
+            send(client, request, recording["operation"])
+        except ClientError:
+            assert len(bedrock.requests) == 1
+            left.add(error.removeprefix("The model returned the following errors: ")[:14])
+        else:
+            assert refusal.message == error
+            rules.update(rules_in(reports))
+    assert rules.keys() == {"document-without-text", "unsupported-media", "refused-attachment"}
+    assert rules["document-without-text"] >= 10
+    # An unknown model, rules that are off, the output's schema, and S3 inside a result on Nova.
+    assert left == {
+        "The provided m",
+        "Input is too l",
+        "tools.0.custom",
+        "output_config.",
+        "Malformed inpu",
+    }

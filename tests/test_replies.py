@@ -142,7 +142,17 @@ def test_a_stream_cut_short_raises_what_it_would_have(reports):
     assert len(send(client_reading(Connection(START, START[:9])), PREFILL, "ConverseStream")) == 1
 
 
-def test_an_abandoned_stream_is_still_reported(reports):
+def test_an_abandoned_stream_is_reported_but_not_by_the_garbage_collector(client, reports):
     client_reading(Connection(START)).converse_stream(modelId=PLAIN, messages=[U("", "q")])
     gc.collect()
-    assert len(reports) == 1
+    assert not reports
+    client.converse(modelId=PLAIN, messages=[U("q")])
+    assert [report.succeeded for report in reports] == [False]
+
+
+def test_a_stream_claims_no_protocol_that_botocores_lacks(client):
+    plain = client.converse_stream(**PREFILL)["stream"]
+    bedrock_guard.install()
+    watched = client.converse_stream(**PREFILL)["stream"]
+    for name in ("__iter__", "__next__", "__aiter__", "__enter__", "__len__", "__getitem__"):
+        assert hasattr(watched, name) == hasattr(type(watched), name) == hasattr(plain, name)

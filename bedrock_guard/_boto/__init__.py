@@ -1,1 +1,1 @@
-"""Everything that touches botocore or wrapt, and all state that outlives a call."""
+"""Everything that touches botocore or wrapt."""

@@ -1,36 +1,86 @@
-"""The `bedrock_guard` logger. Nothing here writes request content."""
+"""The `bedrock_guard` logger. Nothing here writes request content, or an error's text."""
 
 import logging
 import sys
 import traceback
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Sequence
 
-from .._engine import Repair
-from .lock import LOCK
+from .. import __version__
+from .._engine import Outcome
+from .._healing import Unhealed
+from .._recent import LOCK, Recent
+from .._settings import RULES_VARIABLE, Report
+from .._startup import switch
 
 MAX_WARNINGS_REMEMBERED = 4096
 
 _logger = logging.getLogger("bedrock_guard")
-_warned: dict[tuple[str, str], None] = {}
+_warned: Recent[tuple[str, str], bool] = Recent(MAX_WARNINGS_REMEMBERED)
+_unsaid: list[str] = []
 
 
-def repairs(found: Iterable[Repair], model_id: str, applied: bool) -> None:
+def switched_on(where: str, applies: bool) -> None:
+    line = f"bedrock_guard: version {__version__} is on {where}"
+    line = line if applies else f"{line}, in report mode"
+    _logger.info(line)
+    # BEDROCK_GUARD acts on the import of botocore, before most programs set up their logging.
+    is_early = switch() != "unset" and not _logger.isEnabledFor(logging.INFO)
+    _unsaid[:] = [line] * is_early
+
+
+def say_it_is_on() -> None:
+    """At a client's first call, if nobody was listening before."""
+    with LOCK:
+        lines, _unsaid[:] = _unsaid[:], []
+    for line in lines:
+        _logger.info(line)
+
+
+def repaired(report: Report, outcomes: Sequence[Outcome], prefix: str, applies: bool) -> None:
     """A bad block is replayed on every turn, so only a rule's first repair is a warning."""
-    debug = _logger.isEnabledFor(logging.DEBUG)
-    note = "" if applied else "report mode, not applied: "
-    for repair in found:
-        if debug or (repair.rule, model_id) not in _warned:
-            level = _level(repair.rule, model_id)
+    model_id = report.model_id
+    has_news = any(not _warned.get((name, model_id)) for o in outcomes for name, _ in o.runs)
+    if has_news or _logger.isEnabledFor(logging.DEBUG):
+        note = "" if applies else "report mode, not applied: "
+        for repair in (each for outcome in outcomes for each in outcome.repairs(prefix)):
             line = "bedrock_guard: %s%s at %s: %s (model %r)"
+            level = _level(repair.rule, model_id)
             _logger.log(level, line, note, repair.rule, repair.path, repair.detail, model_id)
+    if not _logger.isEnabledFor(logging.INFO):
+        return
+    counts = dict(sum((Counter(each.counts) for each in outcomes), Counter[str]()))
+    outcome = "succeeded" if report.succeeded else "failed"
+    _logger.info(
+        "bedrock_guard: %s %s, repairs %s: %s (request id %s, sends %d, model %r)",
+        *(report.operation, outcome, "applied" if report.applied else "not applied"),
+        " ".join(f"{rule}={count}" for rule, count in counts.items()),
+        *(report.request_id, report.sends, model_id),
+        extra={
+            "guard_operation": report.operation,
+            "guard_model_id": model_id,
+            "guard_request_id": report.request_id,
+            "guard_outcome": outcome,
+            "guard_applied": report.applied,
+            "guard_sends": report.sends,
+            "guard_rules": counts,
+        },
+    )
 
 
-def rule_is_off(rule: str, model_id: str) -> None:
-    _logger.log(
-        _level(f"{rule} is off", model_id),
-        "bedrock_guard: the rule %s answers this rejection, but is off. Turn it on with "
-        "rules={%r: 'on-rejection'} or BEDROCK_GUARD_RULES=%s=on-rejection (model %r)",
-        *(rule, rule, rule, model_id),
+def unhealed(found: Unhealed, path: str | None, model_id: str, request_id: str | None) -> None:
+    why = found.why
+    if rule := found.rule_off:
+        why += (
+            f". Turn it on with rules={{{rule!r}: 'on-rejection'}} "
+            f"or {RULES_VARIABLE}={rule}=on-rejection"
+        )
+    if path:
+        why += f". The block that the error names is {path} in your own request"
+    _logger.warning(
+        "bedrock_guard: a rejection was not healed: %s (request id %s, model %r)",
+        *(why, request_id, model_id),
+        extra={"guard_model_id": model_id, "guard_request_id": request_id},
     )
 
 
@@ -46,13 +96,12 @@ def failure(what: str) -> None:
 
 def forget() -> None:
     _warned.clear()
+    _unsaid.clear()
 
 
-def _level(subject: str, model_id: str) -> int:
+def _level(rule: str, model_id: str) -> int:
     with LOCK:
-        if (subject, model_id) in _warned:
+        if _warned.get((rule, model_id)):
             return logging.DEBUG
-        _warned[subject, model_id] = None
-        if len(_warned) > MAX_WARNINGS_REMEMBERED:
-            del _warned[next(iter(_warned))]
+        _warned.put((rule, model_id), True)
     return logging.WARNING

@@ -6,11 +6,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from .._recent import LOCK
 from .._settings import Settings
-from . import log, memory
-from .call import CONTEXT_KEY
-from .events import SERVICE, Hook, hook_of
-from .lock import LOCK
+from . import log
+from .hook import ATTRIBUTE, SERVICE, Hook, forget, hook_of
 
 # Not _make_api_call: tracers wrap that, and peel off the outermost layer when they leave.
 METHOD = "_emit_api_params"
@@ -24,6 +23,7 @@ def install(settings: Settings) -> None:
     with LOCK:
         _wrap(BaseClient)
         Hook.installed = settings
+    log.switched_on("for every client", settings.applies)
 
 
 def cover_async_clients() -> None:
@@ -41,8 +41,7 @@ def uninstall() -> None:
             # Under someone else's layer ours stays, and does nothing.
             if inspect.getattr_static(client_class, METHOD, None) is layer:
                 setattr(client_class, METHOD, layer.__wrapped__)
-        memory.forget()
-        log.forget()
+    forget()
 
 
 def _wrap(client_class: type) -> None:
@@ -64,7 +63,7 @@ def _registering(method: Callable[..., Any]) -> Callable[..., Any]:
     def register_then_call(client: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             meta = client.meta
-            if not hasattr(meta, CONTEXT_KEY) and meta.service_model.service_name == SERVICE:
+            if not hasattr(meta, ATTRIBUTE) and meta.service_model.service_name == SERVICE:
                 hook_of(client)
         except Exception:
             log.failure("could not hook a client")

@@ -1,20 +1,91 @@
 """Gives the caller its own tool names back."""
 
 from collections.abc import Mapping
+from io import BytesIO
 from typing import Any
 
-from .._request.blocks import dig
+from botocore.response import StreamingBody
+
+from .._request import exact_json
+from .._request.values import Json, dig
 
 
 def restore_names(reply: Any, real_names: Mapping[str, str]) -> None:
-    for block in dig(reply, "output", "message", "content") or ():
+    """In a Converse reply."""
+    for block in (dig(reply, "output", "message", "content") or ()) if real_names else ():
         _restore(dig(block, "toolUse"), real_names)
 
 
-def restore_name_in_event(event: Any, real_names: Mapping[str, str]) -> None:
-    _restore(dig(event, "contentBlockStart", "start", "toolUse"), real_names)
+def restore_name_in_event(event: Json, real_names: Mapping[str, str]) -> None:
+    if "contentBlockStart" in event:
+        _restore(dig(event, "contentBlockStart", "start", "toolUse"), real_names)
+    elif b"content_block_start" in (data := dig(event, "chunk", "bytes") or b""):
+        event["chunk"]["bytes"] = _restored_json(data, real_names)
 
 
-def _restore(call: Any, real_names: Mapping[str, str]) -> None:
-    if (alias := dig(call, "name")) in real_names:
-        call["name"] = real_names[alias]
+def restore_names_in_body(reply: Json, real_names: Mapping[str, str]) -> None:
+    """In an InvokeModel reply, which has to be read for that."""
+    data = _new_body(reply, reply["body"].read(), real_names)
+    reply["body"] = StreamingBody(BytesIO(data), len(data))
+
+
+async def restore_names_in_body_async(reply: Json, real_names: Mapping[str, str]) -> None:
+    from aiobotocore.response import StreamingBody as AsyncBody
+
+    data = _new_body(reply, await reply["body"].read(), real_names)
+    reply["body"] = AsyncBody(_AlreadyRead(data), len(data))
+
+
+class _AlreadyRead:
+    """As much of an aiohttp response as aiobotocore's streaming body uses."""
+
+    def __init__(self, data: bytes) -> None:
+        self._unread, self._length = BytesIO(data), len(data)
+
+    @property
+    def content(self) -> "_AlreadyRead":
+        return self
+
+    async def read(self, amount: int = -1) -> bytes:
+        return self._unread.read(amount)
+
+    def at_eof(self) -> bool:
+        return self._unread.tell() == self._length
+
+    def close(self) -> None:
+        self._unread.seek(self._length)
+
+    async def __aenter__(self) -> "_AlreadyRead":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+
+def _new_body(reply: Json, data: bytes, real_names: Mapping[str, str]) -> bytes:
+    data = _restored_json(data, real_names)
+    headers = dig(reply, "ResponseMetadata", "HTTPHeaders") or {}
+    if "content-length" in headers:
+        headers["content-length"] = str(len(data))
+    return data
+
+
+def _restored_json(data: bytes, real_names: Mapping[str, str]) -> bytes:
+    """The same bytes, unless they are a message or an event that names an alias."""
+    try:
+        parsed = exact_json.loads(data)
+    except ValueError:
+        return data
+    blocks = dig(parsed, "content")
+    blocks = blocks if isinstance(blocks, list) else [dig(parsed, "content_block")]
+    restored = [_restore(b, real_names) for b in blocks if dig(b, "type") == "tool_use"]
+    for block in blocks:  # what a tool search has found
+        references = dig(block, "content", "tool_references") or ()
+        restored += [_restore(each, real_names, "tool_name") for each in references]
+    return exact_json.dumps(parsed).encode() if any(restored) else data
+
+
+def _restore(call: Any, real_names: Mapping[str, str], key: str = "name") -> bool:
+    if is_alias := isinstance(alias := dig(call, key), str) and alias in real_names:
+        call[key] = real_names[alias]
+    return is_alias

@@ -1,66 +1,117 @@
 """check, fix and rules."""
 
-import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import chain
+from typing import NamedTuple
 
-from .._engine import Outcome, Repair, best_answer, mend
-from .._plan import plan_for
+from .._engine import Outcome, Repair
+from .._formats.converse import CONVERSE
+from .._offline import examine
+from .._plan import offline_plan
+from .._request.format import Timing
 from .._rules import IN_ORDER
 from .._settings import RULES_VARIABLE, rules_from_environment
-from . import files
+from .files import Document, Unusable, documents
+from .output import Listing, line_for, note, print_json
+from .saved import Saved, is_record, request_in
+from .validator import refusals
+
+
+class Finding(NamedTuple):
+    outcome: Outcome
+    refusals: tuple[Repair, ...]
+    advice: str | None
+
+    @property
+    def faults(self) -> tuple[Repair, ...]:
+        return self.outcome.repairs() + self.outcome.faults_left(listed=False) + self.refusals
 
 
 def check(options: Namespace) -> int:
-    outcome, _ = _examine(options)
-    faults = outcome.repairs + outcome.left_to_fail
+    timings = tuple(rules_from_environment().items())
+    files = [(name, _documents_or_problem(name)) for name in options.files]
+    if len(files) == 1:
+        name, found = files[0]
+        first = next(found, None)
+        if first and first.number is None and not is_record(first):
+            return _check_one(name, first, timings, options)
+        files = [(name, chain([first] if first else [], found))]
+    with Listing(options.json) as listing:
+        for name, found in files:
+            for document in found:
+                try:
+                    saved = request_in(document)
+                except Unusable as problem:
+                    listing.add_problem(name, document.number, problem)
+                    continue
+                faults = saved and _examine(saved, timings, options.error).faults
+                listing.add(name, document.number, saved, faults or ())
+    return 2 if listing.unreadable else 1 if listing.faulty else 0
+
+
+def _documents_or_problem(name: str) -> Iterator[Document]:
+    try:
+        yield from documents(name)
+    except Unusable as problem:
+        yield Document(problem, None)
+
+
+def _check_one(
+    name: str, document: Document, timings: tuple[tuple[str, Timing], ...], options: Namespace
+) -> int:
+    finding = _examine(_only_request(name, document), timings, options.error)
+    if finding.advice:
+        note(finding.advice)
+    faults = finding.faults
     if options.json:
-        files.write({"clean": not faults, "repairs": [asdict(fault) for fault in faults]})
+        print_json({"clean": not faults, "repairs": [asdict(fault) for fault in faults]})
     else:
-        print("\n".join(map(_line, faults)) or ("no fault found" if options.error else "clean"))
+        print("\n".join(map(line_for, faults)) or ("no fault found" if options.error else "clean"))
     return 1 if faults else 0
 
 
 def fix(options: Namespace) -> int:
-    outcome, is_bare_list = _examine(options)
-    files.write(outcome.request["messages"] if is_bare_list else outcome.request)
-    unaliased = [repair for repair in outcome.repairs if repair.rule == "tool-spec-name"]
-    for fault in (*unaliased, *outcome.left_to_fail):
-        _note(_line(fault))
+    document = next(_documents_or_problem(options.file), Document(None, 0))
+    if document.number is not None or is_record(document):
+        raise Unusable(f"{options.file}: fix takes one request, not a log or JSON Lines")
+    saved = _only_request(options.file, document)
+    finding = _examine(saved, tuple(rules_from_environment().items()), options.error)
+    if finding.advice:
+        note(finding.advice)
+    print_json(saved.as_saved(finding.outcome.request))
+    for fault in finding.outcome.faults_left(listed=True) + finding.refusals:
+        note(line_for(fault))
     return 0
 
 
 def rules(options: Namespace) -> int:
-    timings = plan_for(rules_from_environment()).timings
+    timings = rules_from_environment()
     for rule in IN_ORDER:
-        print(f"{rule.name:<23}{timings[rule.name]:<14}{rule.fault}")
+        print(f"{rule.name:<23}{timings.get(rule.name, rule.timing):<14}{rule.fault}")
     return 0
 
 
-def _examine(options: Namespace) -> tuple[Outcome, bool]:
-    request, is_bare_list = files.read(options.file)
-    timings = rules_from_environment()
-    if is_bare_list:  # it says nothing about tools
-        timings["missing-tool-config"] = "off"
-    plan = plan_for(timings)
-    outcome = mend(request, plan)
-    if options.error:
-        answer = best_answer(request, plan, outcome, options.error)
-        if answer and answer.is_allowed:
-            outcome = answer.outcome
-        elif answer:
-            name = answer.rule.name
-            _note(
-                f"{name} answers that error, but is off: set {RULES_VARIABLE}={name}=on-rejection"
-            )
-        elif not outcome.repairs:
-            _note("no rule finds anything to change for that error")
-    return outcome, is_bare_list
+def _only_request(name: str, document: Document) -> Saved:
+    try:
+        saved = request_in(document)
+    except Unusable as problem:
+        raise Unusable(f"{name}: {problem}") from None
+    assert saved  # only a record can be without one
+    return saved
 
 
-def _line(fault: Repair) -> str:
-    return f"{fault.rule}  {fault.path}  {fault.detail}"
-
-
-def _note(text: str) -> None:
-    print(f"bedrock-guard: {text}", file=sys.stderr)
+def _examine(saved: Saved, timings: tuple[tuple[str, Timing], ...], error: str | None) -> Finding:
+    outcome, unhealed = examine(saved.request, offline_plan(saved.format, timings), error or None)
+    advice = None
+    if unhealed and (name := unhealed.rule_off):
+        advice = f"{name} answers that error, but is off: set {RULES_VARIABLE}={name}=on-rejection"
+    elif unhealed and unhealed.is_about_upload:
+        advice = unhealed.why
+    elif unhealed and not outcome.repairs():
+        advice = "no rule finds anything to change for that error"
+    # What the guard has already named, botocore need not name again.
+    asks_botocore = saved.format is CONVERSE and not outcome.faults_left(listed=False)
+    refused = tuple(refusals(outcome.request, saved.is_logged)) if asks_botocore else ()
+    return Finding(outcome, refused, advice)

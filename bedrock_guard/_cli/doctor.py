@@ -7,6 +7,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from .._settings import RULES_VARIABLE, read_rules_variable
 from .._startup import VARIABLE, switch
 
 # Nothing is sent: the handler ends the call as soon as the body exists.
@@ -37,6 +38,11 @@ def run(options: Namespace) -> int:
     setting = switch()
     print(f"Python: {sys.executable}")
     print(f"{VARIABLE}: {os.environ.get(VARIABLE, '(not set)')}")
+    _, problems = read_rules_variable()
+    print(f"{RULES_VARIABLE}: {os.environ.get(RULES_VARIABLE, '(not set)')}")
+    print(f"Images: {_scaling()}")
+    for problem in problems:
+        print(f"Part of {RULES_VARIABLE} is ignored: {problem}.")
     child = _probe()
     if "repaired" not in child.stdout:
         print(f"{VARIABLE} would NOT take effect. {_diagnosis(child)}")
@@ -47,11 +53,22 @@ def run(options: Namespace) -> int:
     if setting == "unset" and os.environ.get(VARIABLE, "").strip():
         print(f"The guard is off: this value is not recognised. Set {VARIABLE}=1.")
         return 1
+    if problems:
+        print(f"{VARIABLE} takes effect, but {RULES_VARIABLE} needs correcting.")
+        return 1
     if setting == "unset":
         print(f"OK: {VARIABLE}=1 would take effect. Set it to switch the guard on.")
     else:
         print(f"OK: the guard is on{', in report mode' if setting == 'report' else ''}.")
     return 0
+
+
+def _scaling() -> str:
+    try:
+        import PIL
+    except ImportError:
+        return 'cannot be scaled. Install the "images" extra, or run: pip install pillow'
+    return f"can be scaled, with Pillow {PIL.__version__}"
 
 
 def _probe() -> subprocess.CompletedProcess[str]:

@@ -1,1 +1,1 @@
-"""A Converse request as the rules see it: surveyed once, then edited without touching it."""
+"""A request as the rules see it: scanned once, then edited without touching the caller's data."""

@@ -1,51 +1,64 @@
-"""Editable stand-ins for the caller's messages and blocks, each with its original path."""
+"""Editable copies of the caller's messages and blocks, each with its original path."""
 
-from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
-Json = dict[str, Any]
+from .values import Json, without
 
 USER, ASSISTANT = "user", "assistant"
 SPEAKERS = (USER, ASSISTANT)
 
-_REQUIRED_FIELDS: dict[str, set[str]] = {
-    "cachePoint": set(),
-    "document": {"name", "source"},
-    "image": {"format", "source"},
-    "reasoningContent": set(),
-    "toolResult": {"toolUseId", "content"},
-    "toolSpec": {"name", "inputSchema"},
-    "toolUse": {"toolUseId", "name", "input"},
-}
-_SCALARS = (str, int, float, type(None))
+ATTACHMENTS = ("image", "document", "video", "audio")
+KINDS = (
+    *("text", "json", "toolUse", "toolResult", "reasoningContent", "cachePoint", "toolSpec"),
+    *("guardContent", "citationsContent", "searchResult", "toolAddition", "toolRemoval"),
+    *ATTACHMENTS,
+    # Only in Anthropic bodies: a tool that a search found, another provider's reasoning, and a
+    # value in a result that is not a block.
+    *("toolReference", "foreignReasoning", "looseValue"),
+)
 
 
 class Malformed(Exception):
     """The value at this path is a mistake at the call site, which botocore reports best."""
 
 
-class RepeatedKey(ValueError):
-    """A JSON object has this key twice, so parsing it would lose a value."""
-
-
 class Block:
-    """`{kind: body}`. A result's content is in `parts`. Replace `body`, never change it."""
+    """`{kind: body}`, in Converse's words. Replace `body`, never change it.
 
-    __slots__ = ("body", "kind", "parts", "path", "source")
+    A result's content is in `parts`. `source` is the caller's own block, or None for a new one.
+    """
 
-    def __init__(self, kind: str, body: Any, path: str, source: Json | None = None) -> None:
+    __slots__ = ("body", "home", "index", "kind", "original", "parts", "source")
+
+    def __init__(
+        self, kind: str, body: Any, home: str, index: int | None = None, source: Any = None
+    ) -> None:
         self.kind = kind
-        self.body = body
-        self.path = path
+        self.body = self.original = body
+        self.home = home  # the path of its list, or its whole path if it has no index
+        self.index = index
         self.source = source
-        self.parts: list[Block] = []
+        self.parts: Sequence[Block] = ()
+
+    @property
+    def path(self) -> str:
+        return self.home if self.index is None else f"{self.home}.{self.index}"
+
+    @property
+    def message(self) -> int:
+        """The index of the caller's message that this block came from."""
+        return int(self.home.split(".")[1]) if self.home.startswith("messages.") else -1
 
     @property
     def id(self) -> Any:
         return self.body["toolUseId"]
 
     def is_blank(self) -> bool:
-        return self.kind == "text" and (not self.body or self.body.isspace())
+        body = self.body
+        return self.kind == "text" and (
+            (not body or body.isspace()) if isinstance(body, str) else body is None
+        )
 
     def update(self, **fields: Any) -> None:
         self.body = {**self.body, **fields}
@@ -53,15 +66,11 @@ class Block:
     def omit(self, field: str) -> None:
         self.body = without(self.body, field)
 
-    def wire(self) -> Json:
-        kind, body, source = self.kind, self.body, self.source
-        if kind == "toolResult":
-            content = list(map(Block.wire, self.parts))
-            if content != body["content"]:
-                body = {**body, "content": content}
-        if source is not None and (not kind or source[kind] is body):
-            return source
-        return {kind: body}
+    def as_kind(self, kind: str, body: Any) -> "Block":
+        """A new block that stands for this one."""
+        block = Block(kind, body, self.home, self.index)
+        block.original = self.original
+        return block
 
 
 class Turn:
@@ -81,82 +90,15 @@ class Turn:
         self.merged_into: Turn | None = None
 
     def of(self, kind: str) -> list[Block]:
-        return [block for block in self.blocks if block.kind == kind]
-
-    def deep(self, kind: str) -> list[Block]:
-        """The blocks of one kind, those inside results too."""
-        return [
-            found
-            for block in self.blocks
-            for found in block.parts or (block,)
-            if found.kind == kind
-        ]
+        """The blocks of one kind that stand directly in this turn."""
+        found = []
+        for block in self.blocks:  # faster than a comprehension, on a list this short
+            if block.kind == kind:
+                found.append(block)
+        return found
 
     def is_empty(self) -> bool:
         for block in self.blocks:  # noqa: SIM110 (a generator takes five times as long)
             if block.kind != "cachePoint":
                 return False
         return True
-
-    def wire(self) -> Json:
-        content = list(map(Block.wire, self.blocks))
-        if content == self.source["content"]:
-            return self.source
-        return {**self.source, "content": content}
-
-
-def read_message(message: Any, index: int) -> Turn:
-    path = f"messages.{index}"
-    if not (isinstance(message, dict) and isinstance(message.get("role"), str)):
-        raise Malformed(path)
-    blocks = read_blocks(message.get("content"), f"{path}.content")
-    return Turn(message["role"], blocks, path, index, message)
-
-
-def read_blocks(content: Any, path: str) -> list[Block]:
-    if not isinstance(content, (list, tuple)):
-        raise Malformed(path)
-    blocks: list[Block] = []
-    for source in content:
-        here = f"{path}.{len(blocks)}"
-        if not isinstance(source, dict):
-            raise Malformed(here)
-        if len(source) != 1:
-            blocks.append(Block("", None, here, source))
-            continue
-        [kind] = source
-        body = source[kind]
-        block = Block(kind, body, here, source)
-        if kind == "text":
-            if not (isinstance(body, str) or body is None):
-                raise Malformed(here)
-        elif kind in _REQUIRED_FIELDS:
-            if not (
-                isinstance(body, dict)
-                and body.keys() >= _REQUIRED_FIELDS[kind]
-                and isinstance(body.get("toolUseId"), _SCALARS)
-            ):
-                raise Malformed(here)
-            if kind == "toolResult" and body["content"] is not None:
-                block.parts = read_blocks(body["content"], f"{here}.toolResult.content")
-        blocks.append(block)
-    return blocks
-
-
-def distinct_fields(pairs: list[tuple[str, Any]]) -> Json:
-    """An `object_pairs_hook` for JSON that must be read without loss."""
-    if len(fields := dict(pairs)) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise RepeatedKey(key)
-    return fields
-
-
-def without(mapping: Json, key: str) -> Json:
-    return {name: value for name, value in mapping.items() if name != key}
-
-
-def dig(value: Any, *keys: str) -> Any:
-    """`value[a][b]`, or None where the way there is missing or is not a dict."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

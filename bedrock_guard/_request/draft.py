@@ -1,15 +1,23 @@
 """The request being repaired. Only the messages that a rule asks for are opened or copied."""
 
-from collections.abc import Callable, Iterable
-from itertools import filterfalse
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress, count
 from math import ceil, floor
-from operator import attrgetter
+from operator import attrgetter, is_
 from typing import Any
 
-from .blocks import SPEAKERS, Block, Json, Malformed, Turn, dig, read_blocks, read_message, without
-from .scan import EMPTY, SYSTEM, TOOLS, Marks
+from .blocks import ATTACHMENTS, SPEAKERS, Block, Malformed, Turn
+from .format import SYSTEM, TOOLS, Flags, Format
+from .scan import EMPTY, SOME_IMAGE, WRONG_TYPE, flag
+from .values import Json, Keys, dig, with_value, without
+
+Found = tuple[Turn, Block]
 
 _by_position = attrgetter("position")
+# The scan lets these pass when they are sound, so finding them all takes a walk.
+_COMMON_KINDS = frozenset(("text", "json", "toolUse", "toolResult", "reasoningContent"))
+_UNFLAGGED_KINDS = _COMMON_KINDS | {"image", "cachePoint"}
+_NEVER_IN_RESULTS = frozenset(("toolUse", "toolResult", "reasoningContent"))
 
 
 class Draft:
@@ -18,65 +26,92 @@ class Draft:
     A turn's position is its index in the caller's messages; an added turn gets a fraction.
     """
 
-    def __init__(self, request: Json, marks: Marks, may_alias: bool = False) -> None:
+    # Offline, there is no reply to restore a name in, and no rejection to wait for.
+    is_offline = True
+    # How many blocks of the last message Bedrock has refused before. They are history by now.
+    refused_blocks = 0
+
+    def __init__(self, request: Json, format: Format, view: Any, flags: Flags) -> None:
         self.request = request
-        self.marks = marks
-        self.may_alias = may_alias
-        self.fields = dict(request)  # rules replace the values, and never change them
+        self.format = format
+        self.fields = request  # the top level, replaced whenever it changes
         self.real_names: dict[str, str] = {}  # by alias
-        self.left_to_fail: dict[str, tuple[str, str]] = {}  # by path: the rule, and why
+        self.flags = flags
         self._messages: Any = request.get("messages", ())
         if not isinstance(self._messages, (list, tuple)):
             raise Malformed("messages")
+        self._view = view
         self._turns: dict[float, Turn] = {}
+        self._replacements: dict[Turn, dict[Block, Sequence[Block]]] = {}
         # Links by position, for the few places where the neighbour is not one index away.
         self._next: dict[float, float] = {}
         self._previous: dict[float, float] = {}
-        self._start, self._end = SYSTEM, len(self._messages)
+        self.length = len(self._messages)
 
-    # Finding turns
+    # Finding turns and blocks
+
+    @property
+    def tools(self) -> Turn:
+        return self.turn(TOOLS)
+
+    @property
+    def system(self) -> Turn:
+        return self.turn(SYSTEM)
 
     def turn(self, position: float) -> Turn:
         turn = self._turns.get(position)
         if turn is None:
             index = int(position)
             turn = self._turns[position] = (
-                read_message(self._messages[index], index) if index >= 0 else self._list(index)
+                self.format.read_message(self._messages[index], index)
+                if index >= 0
+                else self.format.read_list(self.request, index)
             )
         while turn.merged_into:
             turn = turn.merged_into
         return turn
 
-    def suspects(self, signs: Iterable[str]) -> list[Turn]:
-        """The turns that bear one of these signs, in order."""
-        positions: set[float] = set()
-        for sign in signs:
-            positions.update(self.marks.get(sign, ()))
-        return self._living(positions)
+    def flagged(self, *names: str) -> list[Turn]:
+        """The turns that bear one of these flags, in order."""
+        return self._living([at for name in names for at in self.flags.get(name, ())])
 
-    def holding(self, *kinds: str) -> list[Turn]:
-        """Every turn with a block of these kinds, in order. This walks the history."""
-        candidates = set(self._turns)
-        lists = (dig(self.request, "toolConfig", "tools") or (), self.request.get("system") or ())
-        try:
-            contents = [*lists, *[message["content"] for message in self._messages]]
-            for position, content in enumerate(contents, TOOLS):
-                for block in content if len(content) else ():  # len(), so as not to read a file
-                    if not block.keys().isdisjoint(kinds):
-                        candidates.add(position)
-        except (AttributeError, KeyError, TypeError):
-            raise Malformed("messages") from None
-        return self._living(candidates)
+    def changed_or_flagged(self, *names: str) -> list[Turn]:
+        """For a fault that other repairs can cause: also every turn that a rule has opened."""
+        return self._living([*self._turns, *(at for n in names for at in self.flags.get(n, ()))])
 
-    def everything(self) -> list[Turn]:
-        """The tools, the system prompt and every message."""
-        return self._living({*range(TOOLS, self._end), *self._turns})
+    def find(self, *kinds: str, turns: Iterable[Turn] | None = None) -> list[Found]:
+        """The blocks of these kinds, inside results too, in order: all, or those in `turns`."""
+        found = []
+        for turn in self._holding(kinds) if turns is None else turns:
+            for block in turn.blocks:
+                if block.kind in kinds:
+                    found.append((turn, block))
+                for part in block.parts:
+                    if part.kind in kinds:
+                        found.append((turn, part))
+        return found
+
+    def beside_the_same_role(self) -> list[Turn]:
+        """At least every message that is followed by one with its own role."""
+        return self._where(lambda message, following: message["role"] == following["role"])
+
+    def with_company(self) -> list[Turn]:
+        """At least every message with several blocks, or followed by one with its own role."""
+        return self._where(
+            lambda message, following: (
+                message["role"] == following["role"] or len(message["content"] or ()) > 1
+            )
+        )
+
+    def messages(self) -> list[Turn]:
+        """Every message. This opens them all."""
+        return self._living([*range(self.length), *(at for at in self._turns if at > SYSTEM)])
 
     def first(self) -> Turn | None:
-        return self._at(self._next.get(self._start, 0))
+        return self._at(self._next.get(SYSTEM, 0))
 
     def last(self) -> Turn | None:
-        return self._at(self._previous.get(self._end, self._end - 1))
+        return self._at(self._previous.get(self.length, self.length - 1))
 
     def after(self, turn: Turn) -> Turn | None:
         return self._at(self._next.get(turn.position, turn.position + 1))
@@ -91,19 +126,75 @@ class Draft:
     def spoken_before(self, turn: Turn) -> Turn | None:
         return _nearest_speaker(turn, self.before)
 
+    def new_uploads(self) -> set[str]:
+        """The paths of the attachments that the caller is waiting for an answer about."""
+        for index in reversed(range(self.length)):  # past a prefill, which is no new turn
+            turn = self.format.read_message(self._messages[index], index)
+            if turn.role == "user":
+                blocks = [block for block in turn.blocks if block.kind != "cachePoint"]
+                fresh = [] if turn.of("toolResult") else blocks[self.refused_blocks :]
+                return {block.path for block in fresh if block.kind in ATTACHMENTS}
+        return set()
+
+    # The fields beside the lists
+
+    def get(self, keys: Keys) -> Any:
+        return dig(self.fields, *keys)
+
+    def put(self, keys: Keys, value: Any) -> None:
+        self.fields = with_value(self.fields, keys, value)
+
+    def omit(self, keys: Keys) -> None:
+        if len(keys) > 1:
+            self.put(keys[:-1], without(self.get(keys[:-1]), keys[-1]))
+        else:
+            self.fields = without(self.fields, *keys)
+
+    def native(self, *keys: str) -> Keys:
+        """The place of one of the model's own fields."""
+        return (*self.format.native, *keys)
+
     def uses_managed_prompt(self) -> bool:
         """Whether Bedrock puts a stored prompt's messages and tools ahead of ours."""
         model_id = self.fields.get("modelId")
         return isinstance(model_id, str) and model_id.startswith("arn:") and ":prompt/" in model_id
 
-    # Changing the chain
+    # Changing blocks and turns
 
-    def remove(self, turn: Turn, blocks: Iterable[Block]) -> None:
-        turn.blocks = list(filterfalse(set(blocks).__contains__, turn.blocks))
-        if turn.is_empty():
-            self.marks.setdefault(EMPTY, []).append(turn.position)
+    def replace(self, turn: Turn, block: Block, *new: Block) -> None:
+        """Put these blocks, or none, in the place of one, inside a result too.
+
+        It takes effect at `settle`, which runs when the rule ends or next looks for turns.
+        """
+        if turn in self._replacements:
+            self._replacements[turn][block] = new
         else:
-            self.mark(turn, turn.of("cachePoint"))
+            self._replacements[turn] = {block: new}
+
+    def settle(self) -> None:
+        for turn, replacements in self._replacements.items():
+            blocks: list[Block] = []
+            for block in turn.blocks:
+                if block in replacements:
+                    if new := replacements[block]:
+                        blocks += new
+                        self.flag(turn, *[each.kind for each in new])
+                    continue
+                blocks.append(block)
+                if block.kind == "cachePoint":
+                    self.flag(turn, "cachePoint")
+                elif block.parts and not replacements.keys().isdisjoint(block.parts):
+                    parts = (replacements.get(part, (part,)) for part in block.parts)
+                    block.parts = [part for each in parts for part in each]
+                    self.flag(turn, "toolResult", *[part.kind for part in block.parts])
+            turn.blocks = blocks
+            if not blocks:
+                self.flag(turn, EMPTY)
+        self._replacements.clear()
+
+    def flag(self, turn: Turn, *names: str) -> None:
+        """Have later rules look at something that the scan did not see in this turn."""
+        flag(self.flags, turn.position, *names)
 
     def drop(self, turn: Turn) -> None:
         turn.gone = True
@@ -121,7 +212,7 @@ class Draft:
 
     def add(self, after: Turn | None, role: str, blocks: list[Block]) -> Turn:
         """Put a new turn after this one, or first."""
-        left = after.position if after else self._start
+        left = after.position if after else SYSTEM
         right = self._next.get(left, left + 1)
         position = (left + min(right, floor(left) + 1)) / 2
         while position in self._turns:  # held by a turn that was added and dropped again
@@ -130,47 +221,67 @@ class Draft:
         turn = self._turns[position] = Turn(role, blocks, blocks[0].path, position, source)
         self._link(left, position)
         self._link(position, right)
-        self.mark(turn, blocks)
+        self.flag(turn, *[block.kind for block in blocks])
         return turn
-
-    def mark(self, turn: Turn, arrivals: list[Block]) -> None:
-        """Have later rules look at blocks that the survey saw in another place."""
-        for block in arrivals:
-            self.marks.setdefault(block.kind, []).append(turn.position)
 
     def finish(self) -> Json:
         """The repaired request. It shares all that is unchanged with the caller's."""
-        fields = self.fields
+        fields, given, write = self.fields, self._messages, self.format.write_message
         messages: list[Json] = []
         copied = 0
-        for turn in sorted(self._turns.values(), key=_by_position):
-            position = turn.position
+        for position in sorted(self._turns):
+            turn = self._turns[position]
             if position <= SYSTEM:
-                fields = _with_list(fields, turn)
+                fields = self.format.write_list(fields, turn)
                 continue
-            messages += self._messages[copied : ceil(position)]
+            messages += given[copied : ceil(position)]
             copied = floor(position) + 1
             if not turn.gone:
-                messages.append(turn.wire())
-        messages += self._messages[copied:]
-        if messages != list(self._messages):
-            fields["messages"] = messages
-        return self.request if fields == self.request else fields
+                messages.append(write(turn))
+        messages += given[copied:]
+        return fields if is_same(messages, given) else {**fields, "messages": messages}
 
-    def _list(self, position: int) -> Turn:
-        if position == SYSTEM:
-            path, content = "system", self.request.get("system", [])
-        else:
-            path = "toolConfig.tools"
-            content = dig(self.request.get("toolConfig", {"tools": []}), "tools")
-        return Turn(None, read_blocks(content, path), path, position, {"content": content})
+    def _holding(self, kinds: tuple[str, ...]) -> list[Turn]:
+        """At least every turn with a block of these kinds."""
+        positions = [*self._turns, *(at for kind in kinds for at in self.flags.get(kind, ()))]
+        if not _COMMON_KINDS.isdisjoint(kinds) or "cachePoint" in kinds:
+            positions += (TOOLS, SYSTEM) if "cachePoint" in kinds or "text" in kinds else ()
+        elif "image" not in kinds or SOME_IMAGE not in self.flags:
+            return self._living(positions)
+        try:
+            contents = [message["content"] or () for message in self._view]
+            for kind in _UNFLAGGED_KINDS.intersection(kinds):
+                nests = kind not in _NEVER_IN_RESULTS
+                positions += [
+                    index
+                    for index, content in enumerate(contents)
+                    if len(content)  # len() and get(), as `for` and `in` would read a file
+                    for block in content
+                    if block.get(kind) is not None
+                    or (nests and (result := block.get("toolResult")) and _has_part(result, kind))
+                ]
+        except WRONG_TYPE:
+            raise Malformed("messages") from None
+        return self._living(positions)
+
+    def _where(self, test: Callable[[Json, Json], bool]) -> list[Turn]:
+        # A turn that a rule has opened may have changed, and so may its neighbour's company.
+        opened = [at for at in self._turns if at > SYSTEM]
+        neighbours = [ceil(at) - 1 for at in opened if at > 0]
+        try:
+            passed = map(test, self._view, [*self._view[1:], {"role": None}])
+            return self._living([*opened, *neighbours, *compress(count(), passed)])
+        except WRONG_TYPE:
+            raise Malformed("messages") from None
 
     def _at(self, position: float) -> Turn | None:
-        return self.turn(position) if self._start < position < self._end else None
+        return self.turn(position) if SYSTEM < position < self.length else None
 
-    def _living(self, positions: Iterable[float]) -> list[Turn]:
+    def _living(self, positions: list[float]) -> list[Turn]:
+        if self._replacements:
+            self.settle()
         # Sorted by where each turn is now: a merged one has moved up.
-        turns = sorted(set(map(self.turn, positions)), key=_by_position)
+        turns = sorted({*map(self.turn, positions)}, key=_by_position)
         return [turn for turn in turns if not turn.gone]
 
     def _link(self, left: float, right: float) -> None:
@@ -178,19 +289,21 @@ class Draft:
         self._previous[right] = left
 
 
+def is_same(items: list[Any], given: Any) -> bool:
+    """By identity: a repaired value, such as 3 for Decimal(3), can equal the one it replaces."""
+    return given is not None and len(items) == len(given) and all(map(is_, items, given))
+
+
+def _has_part(result: Any, kind: str) -> bool:
+    parts = result.get("content")
+    for part in parts if isinstance(parts, (list, tuple)) else ():  # noqa: SIM110 (for speed)
+        if kind in part.keys():  # noqa: SIM118
+            return True
+    return False
+
+
 def _nearest_speaker(turn: Turn, step: Callable[[Turn], Turn | None]) -> Turn | None:
     found = step(turn)
     while found and found.role not in SPEAKERS:
         found = step(found)
     return found
-
-
-def _with_list(fields: Json, turn: Turn) -> Json:
-    wire = turn.wire()
-    if wire is turn.source:
-        return fields
-    if turn.position == SYSTEM:
-        return {**fields, "system": wire["content"]} if turn.blocks else without(fields, "system")
-    if "toolConfig" not in fields:
-        return fields
-    return {**fields, "toolConfig": {**fields["toolConfig"], "tools": wire["content"]}}

@@ -1,64 +1,82 @@
 """The one walk over every request. It repairs nothing: it tells the rules where to look.
 
 Plain text, calls, results, reasoning, images, cache points and tool specs pass. Any other block
-is marked under its kind. A mark means "worth a look": only a rule decides that there is a fault.
+is flagged under its kind. A flag means "worth a look": only a rule decides that there is a fault.
 The loops are flat because a function call per block would double the cost of the guard.
+
+A deep scan also looks for the values that botocore's validator would refuse.
 """
 
 from typing import Any
 
-from .blocks import Json, dig
-from .limits import better_image_label, can_be_cached, is_tool_id, is_tool_name
+from .blocks import KINDS
+from .exact_json import is_json
+from .files import is_plain_image
+from .format import SYSTEM, TOOLS, Flags, Format
+from .limits import can_be_cached
+from .values import Json
 
-# The positions under each sign. A sign is a block kind, a request field, or one of these:
-Marks = dict[str, list[float]]
 EMPTY = "a message with no content"
 OPENING = "a first message that is not the user's"
+BLANK_SYSTEM = "a blank system block"
 UNANSWERED = "calls that the next message does not answer one to one"
 REPEATED_CALL = "two calls with one id"
 CALL_ID, CALL_NAME, CALL_INPUT = "a call's id", "a call's name", "a call's input"
 SPEC_NAME = "a declared tool's name"
 STRAY = "a result that the last message did not ask for"
+LATE_RESULT = "other content where a result is due"
+LATE_TEXT = "text after a call"
 OTHER_ROLE = "a message from neither user nor assistant"
 NO_TOOLS = "tool blocks, and perhaps no tools"
+STORED = "a value that storage or stream assembly left behind"
+BLOB = "a blob that may not be bytes"
+UNSIGNED = "reasoning with no signature"
+EXTRA_KEY = "a block with more keys than it needs"
+SOME_IMAGE = "an image, anywhere"  # this one lists no positions
 
-# The positions of the two lists that Bedrock reads ahead of the messages.
-TOOLS, SYSTEM = -2, -1
+FOR_ANY_FAULT = (
+    *(kind for kind in KINDS if kind != "toolSpec"),
+    *(EMPTY, UNANSWERED, REPEATED_CALL, CALL_ID, CALL_NAME, CALL_INPUT, STRAY),
+    *(LATE_RESULT, LATE_TEXT, STORED, BLOB, UNSIGNED),
+)
+FLAGS = {
+    *FOR_ANY_FAULT,
+    *("toolSpec", OPENING, BLANK_SYSTEM, SPEC_NAME, OTHER_ROLE, NO_TOOLS, EXTRA_KEY),
+}
 
 _USER_KINDS = ("text", "toolResult")
 _ASSISTANT_KINDS = ("text", "toolUse", "reasoningContent")
-_WRONG_TYPE = (AttributeError, KeyError, TypeError)
-_ANYTHING = (
-    *("text", "toolUse", "toolResult", "json", "reasoningContent", "image", "document"),
-    *("cachePoint", EMPTY, UNANSWERED, REPEATED_CALL, CALL_ID, CALL_NAME, CALL_INPUT, STRAY),
-)
+WRONG_TYPE = (AttributeError, KeyError, TypeError, RecursionError)
 
 
-def survey(request: Json) -> Marks:
-    marks: Marks = {}
+def scan(request: Json, format: Format, deep: bool, flags: Flags) -> Flags:
     names: dict[str, bool] = {}  # whether each tool name seen is valid
     if "toolConfig" in request:
-        _survey_tools(request["toolConfig"], names, marks)
+        _scan_tools(request["toolConfig"], format, names, flags)
     if "system" in request:
-        _survey_system(request["system"], marks)
+        _scan_system(request["system"], deep, flags)
     messages = request.get("messages")
     if isinstance(messages, (list, tuple)):
-        _survey_messages(messages, names, marks)
-    if "toolConfig" not in request and (names or marks.keys() & {"toolUse", STRAY}):
-        marks[NO_TOOLS] = []
-    return marks
+        _scan_messages(messages, format, deep, names, flags)
+    if "toolConfig" not in request and (names or "toolUse" in flags or STRAY in flags):
+        flags[NO_TOOLS] = []
+    return flags
 
 
-def _mark(marks: Marks, position: int, *signs: str) -> None:
-    for sign in signs:
-        marks.setdefault(sign, []).append(position)
+def flag(flags: Flags, position: float, *names: str) -> None:
+    for name in names:
+        if name in flags:
+            flags[name].append(position)
+        else:
+            flags[name] = [position]
 
 
-def _survey_tools(config: Any, names: dict[str, bool], marks: Marks) -> None:
+def _scan_tools(config: Any, format: Format, names: dict[str, bool], flags: Flags) -> None:
+    is_name = format.is_spec_name
     try:
         tools = config["tools"]
         if not len(tools) or tools[0].get("cachePoint") is not None:
-            _mark(marks, TOOLS, "toolSpec", "cachePoint", NO_TOOLS)
+            flag(flags, TOOLS, "toolSpec", "cachePoint", NO_TOOLS)
         for tool in tools:
             if spec := tool.get("toolSpec"):
                 name, schema = spec["name"], spec["inputSchema"]["json"]
@@ -67,117 +85,165 @@ def _survey_tools(config: Any, names: dict[str, bool], marks: Marks) -> None:
                     or not (spec.get("description", True) and schema.get("type"))
                     or schema.get("properties", True) is None
                 ):
-                    marks["toolSpec"] = [TOOLS]
-                names[name] = valid = is_tool_name(name) is not None
+                    flags["toolSpec"] = [TOOLS]
+                names[name] = valid = is_name(name) is not None
                 if not valid:
-                    marks[SPEC_NAME] = [TOOLS]
-    except _WRONG_TYPE:
-        _mark(marks, TOOLS, "toolSpec", SPEC_NAME)
+                    flags[SPEC_NAME] = [TOOLS]
+    except WRONG_TYPE:
+        flag(flags, TOOLS, "toolSpec", SPEC_NAME)
 
 
-def _survey_system(system: Any, marks: Marks) -> None:
+def _scan_system(system: Any, deep: bool, flags: Flags) -> None:
     try:
         if len(system) and system[0].get("cachePoint") is not None:
-            _mark(marks, SYSTEM, "cachePoint")
+            flag(flags, SYSTEM, "cachePoint")
         for block in system:
             text = block.get("text", "other kinds pass")
             if not text or text.isspace():
-                _mark(marks, SYSTEM, "system", "cachePoint")
-    except _WRONG_TYPE:
-        _mark(marks, SYSTEM, "system")
+                flag(flags, SYSTEM, BLANK_SYSTEM, "cachePoint")
+            if deep and (len(block) != 1 or ("text" not in block and _holds_null(block))):
+                flag(flags, SYSTEM, STORED)
+    except WRONG_TYPE:
+        flag(flags, SYSTEM, BLANK_SYSTEM, STORED)
 
 
-def _survey_messages(messages: Any, names: dict[str, bool], marks: Marks) -> None:
+def _scan_messages(
+    messages: Any, format: Format, deep: bool, names: dict[str, bool], flags: Flags
+) -> None:
     if not messages:
-        marks[EMPTY] = []
+        flags[EMPTY] = []
     elif not isinstance(messages[0], dict) or messages[0].get("role") != "user":
-        _mark(marks, 0, OPENING)
+        flag(flags, 0, OPENING)
 
+    is_id = format.is_tool_id
     open_calls: set[str] = set()
     asked_at, examined = 0, -1
     for index, message in enumerate(messages):
         try:
             role, content = message["role"], message["content"]
             if not len(content):  # len() also keeps us from reading a file or a generator
-                _mark(marks, index, EMPTY)
+                flag(flags, index, EMPTY)
 
             if role == "user":
                 for block in content:
+                    if deep and len(block) != 1:
+                        flag(flags, index, STORED)
                     if (text := block.get("text")) is not None:
                         if not text or text.isspace():
-                            _mark(marks, index, "text")
+                            flag(flags, index, "text")
+                        if open_calls:
+                            flag(flags, index, LATE_RESULT)
                     elif (result := block.get("toolResult")) is not None:
                         try:
                             open_calls.remove(result["toolUseId"])
                         except KeyError:
-                            _mark(marks, index, STRAY)
+                            flag(flags, index, STRAY)
                         parts = result["content"]
                         if not len(parts):
-                            _mark(marks, index, "toolResult")
+                            flag(flags, index, "toolResult")
                         for part in parts:
                             if (text := part.get("text")) is not None:
                                 if not text or text.isspace():
-                                    _mark(marks, index, "toolResult")
+                                    flag(flags, index, "toolResult", "json")
                             elif (image := part.get("image")) is not None:
-                                if better_image_label(image):
-                                    _mark(marks, index, "image")
-                            elif not isinstance(part.get("json"), dict):
-                                _mark(marks, index, "toolResult", *part)
-                    elif examined != index:
-                        examined = index
-                        _survey_other_kinds(content, index, _USER_KINDS, marks)
+                                flags[SOME_IMAGE] = []
+                                if not is_plain_image(image):
+                                    flag(flags, index, "image", STORED)
+                            elif not isinstance(value := part.get("json"), dict):
+                                flag(flags, index, "toolResult", STORED, *part)
+                            elif deep and not is_json(value):
+                                flag(flags, index, STORED)
+                            if deep and len(part) != 1:
+                                flag(flags, index, STORED)
+                        if deep and len(result) != 2 and None in result.values():
+                            flag(flags, index, STORED)
+                    else:
+                        if open_calls:
+                            flag(flags, index, LATE_RESULT)
+                        if examined != index:
+                            examined = index
+                            _scan_other_kinds(content, index, _USER_KINDS, deep, flags)
                 if open_calls:
-                    _mark(marks, asked_at, UNANSWERED)
+                    flag(flags, asked_at, UNANSWERED)
                     open_calls.clear()
 
             elif role == "assistant":
                 if open_calls:
-                    _mark(marks, asked_at, UNANSWERED)
+                    flag(flags, asked_at, UNANSWERED)
                     open_calls.clear()
                 asked_at = index
                 for block in content:
+                    if deep and len(block) != 1:
+                        flag(flags, index, STORED)
                     if (text := block.get("text")) is not None:
                         if not text or text.isspace():
-                            _mark(marks, index, "text")
+                            flag(flags, index, "text")
+                        if open_calls:
+                            flag(flags, index, LATE_TEXT)
                     elif (call := block.get("toolUse")) is not None:
-                        call_id, name = call["toolUseId"], call["name"]
+                        call_id, name, value = call["toolUseId"], call["name"], call["input"]
                         if call_id in open_calls:
-                            _mark(marks, index, REPEATED_CALL, UNANSWERED)
+                            flag(flags, index, REPEATED_CALL, UNANSWERED)
                         open_calls.add(call_id)
-                        if not is_tool_id(call_id):
-                            _mark(marks, index, CALL_ID)
-                        if not isinstance(call["input"], dict):
-                            _mark(marks, index, CALL_INPUT)
-                        if not names.get(name):
-                            names[name] = is_tool_name(name) is not None
-                            if not names[name]:
-                                _mark(marks, index, CALL_NAME)
-                    elif block.get("reasoningContent") is None and examined != index:
+                        if not is_id(call_id):
+                            flag(flags, index, CALL_ID)
+                        if not isinstance(value, dict):
+                            flag(flags, index, CALL_INPUT)
+                        if deep and (len(call) != 3 or not is_json(value)):
+                            flag(flags, index, STORED)
+                        if not names.get(name) and not names.setdefault(
+                            name, format.is_call_name(name) is not None
+                        ):
+                            flag(flags, index, CALL_NAME)
+                    elif (reasoning := block.get("reasoningContent")) is not None:
+                        if (thought := reasoning.get("reasoningText")) is None:
+                            if type(reasoning.get("redactedContent")) is not bytes:
+                                flag(flags, index, BLOB, STORED)
+                        elif not thought.get("signature"):
+                            flag(flags, index, UNSIGNED, *((STORED,) if deep else ()))
+                        elif deep and thought["text"] is None:
+                            flag(flags, index, STORED)
+                        if deep and len(reasoning) != 1:
+                            flag(flags, index, BLOB, STORED)
+                    elif examined != index:
                         examined = index
-                        _survey_other_kinds(content, index, _ASSISTANT_KINDS, marks)
+                        _scan_other_kinds(content, index, _ASSISTANT_KINDS, deep, flags)
 
             else:
-                _mark(marks, index, OTHER_ROLE)
-        except _WRONG_TYPE:
-            _mark(marks, index, *_ANYTHING)
-            _mark(marks, asked_at, UNANSWERED)
+                flag(flags, index, OTHER_ROLE)
+                if deep:
+                    flag(flags, index, STORED)
+        except WRONG_TYPE:
+            flag(flags, index, *FOR_ANY_FAULT)
+            flag(flags, asked_at, UNANSWERED)
             open_calls.clear()
     if open_calls:
-        _mark(marks, asked_at, UNANSWERED)
+        flag(flags, asked_at, UNANSWERED)
 
 
-def _survey_other_kinds(content: Any, index: int, seen: tuple[str, ...], marks: Marks) -> None:
+def _scan_other_kinds(
+    content: Any, index: int, seen: tuple[str, ...], deep: bool, flags: Flags
+) -> None:
     previous = None
     for block in content:
         for kind, body in block.items():
-            if kind == "cachePoint":
-                if not can_be_cached(previous):
-                    _mark(marks, index, kind)
-            elif kind in ("image", "guardContent"):
-                if better_image_label(body if kind == "image" else dig(body, "image")):
-                    _mark(marks, index, "image")
+            if body is None:
+                flag(flags, index, kind, STORED)
+            elif kind == "cachePoint":
+                if not can_be_cached(previous) or (deep and _holds_null(block)):
+                    flag(flags, index, kind, STORED)
+            elif kind == "image":
+                flags[SOME_IMAGE] = []
+                if not is_plain_image(body):
+                    flag(flags, index, kind, STORED)
             elif kind == "toolResult" and kind not in seen:
-                _mark(marks, index, *_ANYTHING)
-            elif kind not in seen or body is None:
-                _mark(marks, index, kind)
+                flag(flags, index, *FOR_ANY_FAULT)
+            elif kind not in seen:
+                flag(flags, index, kind)
+                if deep:
+                    flag(flags, index, STORED)
             previous = kind
+
+
+def _holds_null(block: Json) -> bool:
+    return "cachePoint" not in block or None in block["cachePoint"].values()

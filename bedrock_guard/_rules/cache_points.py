@@ -1,134 +1,195 @@
-"""Where cache points may stand, and how many."""
+"""Where cache points may stand, and how many. Messages with the role `system` are left alone."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
 
-from .._request.blocks import Block, Turn
-from .._request.draft import Draft
-from .._request.limits import can_be_cached
-from .._request.scan import SYSTEM, TOOLS
-from .media import is_non_pdf_document
-from .rule import Changes, Facts, rule
+from .._request.blocks import SPEAKERS, Block, Turn
+from .._request.draft import Draft, Found
+from .._request.limits import Shape, can_be_cached
+from .errors import Rejection
+from .labels import is_non_pdf_document
+from .rule import Answer, Changes, Facts, rule
+
+
+class Place(Enum):
+    ANYWHERE = auto()
+    IN_TOOLS = auto()
+    AFTER_A_TOOL_BLOCK = auto()
+    AFTER_A_NON_PDF_DOCUMENT = auto()
+    AFTER_A_PDF = auto()
+    AFTER_AN_IMAGE = auto()
+    AFTER_A_VIDEO = auto()
+    LONG_TTL_AFTER_SHORT = auto()
+
+
+@dataclass(frozen=True)
+class Ttl:
+    value: str
+
+
+_AFTER = {
+    "toolUse": Place.AFTER_A_TOOL_BLOCK,
+    "toolResult": Place.AFTER_A_TOOL_BLOCK,
+    "document": Place.AFTER_A_PDF,
+    "image": Place.AFTER_AN_IMAGE,
+    "video": Place.AFTER_A_VIDEO,
+}
+
+
+def _is_ours(turn: Turn) -> bool:
+    return turn.role is None or turn.role in SPEAKERS
 
 
 @rule(
     "cache-point",
-    order=210,
-    timing="always",
-    suspects=("cachePoint",),
+    "always",
+    flags=("cachePoint",),
+    assumes=(Shape.CACHE_POINT_IN_RESULT,),
     errors=[
         "There is nothing available to cache",
         "Cache point cannot be inserted after reasoning block",
+        "cache_control cannot be set for empty text blocks",
+        "thinking.cache_control: Extra inputs are not permitted",
     ],
 )
-def cache_point(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
+def cache_point(draft: Draft, facts: Facts) -> Changes:
     """A cache point is first in its list, right after reasoning, or inside a result.
 
-    It is dropped; the one inside a result moves to just after it.
+    It is dropped; the one inside a result moves to just after it. In an Anthropic body, a point
+    moves to the nearest earlier block that can hold it.
     """
-    for turn in turns:
+    for turn in filter(_is_ours, draft.flagged("cachePoint")):
         kept: list[Block] = []
         moved = None
         for block in turn.blocks:
             if block.kind != "cachePoint":
                 kept.append(block)
-            elif not can_be_cached(kept[-1].kind if kept else None):
-                yield block.path, "dropped a cache point that has nothing to cache"
-            elif kept[-1] is moved:
+            elif kept and kept[-1] is moved:
                 kept[-1] = block  # one point to a place is enough
-            else:
+            elif can_be_cached(kept[-1].kind if kept else None):
                 kept.append(block)
-            if nested := [part for part in block.parts if part.kind == "cachePoint"]:
-                block.parts = [part for part in block.parts if part.kind != "cachePoint"]
+            elif draft.format.marks_cache_on_blocks and _move_back(draft, turn, kept, block):
+                yield block, "moved a cache point to an earlier block that can hold it"
+            else:
+                yield block, "dropped a cache point that has nothing to cache"
+            parts = block.parts
+            nested = [part for part in parts if part.kind == "cachePoint"] if parts else None
+            if nested and (Shape.CACHE_POINT_IN_RESULT in facts or parts[0] is nested[0]):
+                block.parts = [part for part in parts if part.kind != "cachePoint"]
                 kept.append(moved := nested[-1])
                 for point in nested:
-                    yield point.path, "moved a cache point from inside a tool result to after it"
+                    yield point, "moved a cache point from inside a tool result to after it"
         turn.blocks = kept
+
+
+def _move_back(draft: Draft, turn: Turn, blocks: list[Block], point: Block) -> bool:
+    previous = draft.before(turn) if turn.role else None
+    for earlier in (blocks, previous.blocks if previous and _is_ours(previous) else []):
+        for index in reversed(range(len(earlier))):
+            if earlier[index].kind == "cachePoint":
+                return False
+            if can_be_cached(earlier[index].kind):
+                earlier.insert(index + 1, point)
+                return True
+    return False
+
+
+def _points(draft: Draft) -> list[Found]:
+    return [found for found in draft.find("cachePoint") if _is_ours(found[0])]
+
+
+def _drop(draft: Draft, points: list[Found], detail: str) -> Changes:
+    for turn, point in points:
+        draft.replace(turn, point)
+        yield point, detail
 
 
 @rule(
     "unsupported-cache",
-    order=500,
-    timing="on-rejection",
-    holding=("cachePoint",),
-    errors=["You invoked an unsupported model or your request did not allow prompt caching"],
+    "on-rejection",
+    assumes=(Place.ANYWHERE,),
+    errors={
+        "You invoked an unsupported model or your request did not allow prompt caching": [
+            Place.ANYWHERE
+        ],
+        "This model doesn't support the cachePoint field": [Place.IN_TOOLS, Place.ANYWHERE],
+    },
 )
-def unsupported_cache(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
-    """The model has no prompt caching. This rejection is a 403 `AccessDeniedException`.
+def unsupported_cache(draft: Draft, facts: Facts) -> Changes:
+    """The model has no prompt caching, or none in tools. The first error below is a 403.
 
-    All cache points are dropped.
+    All cache points are dropped. After the second error, only those in tools go first.
     """
-    points = [(turn, point) for turn in turns for point in turn.of("cachePoint")]
+    points = _points(draft)
+    if Place.ANYWHERE not in facts:
+        points = [found for found in points if found[0] is draft.tools]
     return _drop(draft, points, "dropped a cache point, as the model has no prompt caching")
 
 
-def _longest_ttl(rejected: Draft) -> list[str]:
-    points = [point for turn in rejected.holding("cachePoint") for point in turn.of("cachePoint")]
-    return ["ttl 1h" if any(point.body.get("ttl") == "1h" for point in points) else "ttl 5m"]
+def _places(draft: Draft) -> Iterator[tuple[Found, Place | None]]:
+    for turn in dict(_points(draft)):
+        place = None
+        for block in turn.blocks:
+            if block.kind == "cachePoint":
+                yield (turn, block), Place.IN_TOOLS if turn is draft.tools else place
+            elif is_non_pdf_document(block):
+                place = Place.AFTER_A_NON_PDF_DOCUMENT
+            else:
+                place = _AFTER.get(block.kind)
+
+
+def _place_refused(rejection: Rejection) -> list[Place]:
+    """The places that the points stand in, the one at the error's path first."""
+    places = [place for _, place in _places(rejection.sent) if place]
+    path = rejection.error.path
+    if path is None:
+        return places[:1] if rejection.error.match("#/toolConfig/") else places
+    named = rejection.named_message("cachePoint")
+    first = [place for (_, point), place in _places(rejection.sent) if place and point in named]
+    return [place for place in dict.fromkeys([*first, *places]) if place is not Place.IN_TOOLS]
+
+
+def _ttls_refused(rejection: Rejection) -> Iterator[Answer]:
+    yield Answer((Ttl("1h"),))
+    yield Answer((Ttl("1h"), Ttl("5m")))
 
 
 @rule(
     "cache-limits",
-    order=510,
-    timing="on-rejection",
-    holding=("cachePoint",),
+    "on-rejection",
     assumes=None,
     errors={
-        "A maximum of <n> blocks with cache_control may be provided": "{}",
-        "content.<n>.type: Field required": "after a document",
-        "#/toolConfig/...: extraneous key [cachePoint] is not permitted": "in tools",
-        "#/system/...: extraneous key [cachePoint] is not permitted": "in system",
-        "#/messages/...: extraneous key [cachePoint] is not permitted": "after a tool block",
-        "extraneous key [cachePoint] is not permitted": lambda rejected: [
-            "in tools" if rejected.turn(TOOLS).of("cachePoint") else "after a tool block"
+        "A maximum of <n> blocks with cache_control may be provided": lambda r: r.numbers,
+        "content.<n>.type: Field required": [Place.AFTER_A_NON_PDF_DOCUMENT],
+        "extraneous key [cachePoint] is not permitted": _place_refused,
+        "a ttl='1h' cache_control block must not come after a ttl='5m'": [
+            Place.LONG_TTL_AFTER_SHORT
         ],
-        "a ttl='1h' cache_control block must not come after a ttl='5m'": "ttl order",
-        "Extended TTL prompt caching is only supported for Anthropic models": _longest_ttl,
+        "Extended TTL prompt caching is only supported for Anthropic models": _ttls_refused,
     },
 )
-def cache_limits(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
+def cache_limits(draft: Draft, facts: Facts) -> Changes:
     """There are too many cache points, or one has a place or a `ttl` that the model refuses.
 
     As little is dropped as will do: the misplaced point, the oldest points in messages, or the
     `ttl`. A `ttl` is never raised, because that costs more.
     """
-    misplaced = [
-        (turn, point) for turn in turns for point, place in _places(turn) if place in facts
-    ]
+    misplaced = [found for found, place in _places(draft) if place in facts]
     yield from _drop(draft, misplaced, "dropped a cache point from a place that the model refuses")
 
-    if limits := [int(fact) for fact in facts if fact.isdigit()]:
-        points = [(turn, point) for turn in turns for point in turn.of("cachePoint")]
-        points.sort(key=lambda found: found[0].position <= SYSTEM)
-        surplus = points[: max(0, len(points) - min(limits))]
-        yield from _drop(draft, surplus, "dropped an old cache point, as there were too many")
+    if limits := [fact for fact in facts if isinstance(fact, int)]:
+        surplus = max(0, len(draft.find("cachePoint")) - min(limits))
+        points = sorted(_points(draft), key=lambda found: found[0].role is None)
+        yield from _drop(
+            draft, points[:surplus], "dropped an old cache point, as there were too many"
+        )
 
     after_short = False
-    for turn in turns:
-        for point in turn.of("cachePoint"):
-            ttl = point.body.get("ttl")
-            if f"ttl {ttl}" in facts or (ttl == "1h" and after_short and "ttl order" in facts):
-                point.omit("ttl")
-                yield point.path, "dropped a cache point's ttl"
-            after_short = after_short or ttl != "1h"
-
-
-def _places(turn: Turn) -> Iterator[tuple[Block, str | None]]:
-    place = None
-    for block in turn.blocks:
-        if block.kind == "cachePoint":
-            yield block, place
-        elif turn.position <= SYSTEM:
-            place = "in tools" if turn.position == TOOLS else "in system"
-        elif block.kind in ("toolUse", "toolResult"):
-            place = "after a tool block"
-        else:
-            place = "after a document" if is_non_pdf_document(block) else None
-
-
-def _drop(draft: Draft, points: list[tuple[Turn, Block]], detail: str) -> Changes:
-    by_turn: dict[Turn, list[Block]] = {}
-    for turn, point in points:
-        by_turn.setdefault(turn, []).append(point)
-        yield point.path, detail
-    for turn, unwanted in by_turn.items():
-        draft.remove(turn, unwanted)
+    for turn, point in draft.find("cachePoint"):
+        ttl = point.body.get("ttl")
+        is_late = ttl == "1h" and after_short and Place.LONG_TTL_AFTER_SHORT in facts
+        if _is_ours(turn) and (is_late or Ttl(str(ttl)) in facts):
+            point.omit("ttl")
+            yield point, "dropped a cache point's ttl"
+        after_short = after_short or ttl != "1h"

@@ -1,24 +1,27 @@
 """Every call needs exactly one result, in the very next turn."""
 
 from collections import Counter
+from collections.abc import Iterator
+from enum import Enum, auto
 
 from .._request.blocks import ASSISTANT, SPEAKERS, USER, Block, Turn
 from .._request.draft import Draft
 from .._request.scan import NO_TOOLS, REPEATED_CALL, STRAY, UNANSWERED
+from .errors import NO_RESULT_AFTER_CALL, USER_REASONING
 from .helpers.exchanges import (
-    answer_to,
+    Side,
     awaited_calls,
+    blocks_of,
+    exchanges,
     ids,
     put_answers_first,
-    question_of,
     run_from,
     server_ids,
 )
 from .helpers.names import hashed_id, unused
-from .helpers.quoting import turn_into_text
-from .rule import Changes, Facts, rule
+from .helpers.quoting import text_for, turn_into_text
+from .rule import RUN, Changes, Facts, rule
 from .text import NO_OUTPUT
-from .wordings import NO_RESULT_AFTER_CALL, USER_REASONING
 
 NO_RESULT = "[no result was recorded for this tool call]"
 
@@ -26,41 +29,47 @@ _EXPECTED_RESULTS = "Expected toolResult blocks at ... for the following Ids"
 _TOO_MANY_RESULTS = "The number of toolResult blocks at ... exceeds the number of toolUse blocks"
 
 
+class Refuses(Enum):
+    ONE_ID_IN_TWO_TURNS = auto()
+    UNFINISHED_SERVER_CALL = auto()
+
+
 @rule(
     "misplaced-block",
-    order=40,
-    timing="always",
-    suspects=("toolUse", "reasoningContent"),
-    errors=["User messages cannot contain tool uses", USER_REASONING],
+    "always",
+    flags=("toolUse", "reasoningContent"),
+    errors=[
+        "User messages cannot contain tool uses",
+        "`tool_use` blocks can only be in `assistant` messages",
+        USER_REASONING,
+    ],
 )
-def misplaced_block(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
+def misplaced_block(draft: Draft, facts: Facts) -> Changes:
     """A user turn holds a tool call or reasoning, as summarisers make.
 
     The call becomes labelled text. The reasoning is dropped.
     """
-    for turn in turns:
-        if turn.role != USER:
-            continue
-        calls, reasoning = turn.of("toolUse"), turn.of("reasoningContent")
-        if calls:
-            turn_into_text(turn, calls)
-            put_answers_first(draft, turn)
-        if reasoning:
-            draft.remove(turn, reasoning)
-        for call in calls:
-            yield call.path, "wrote a tool call in a user message as text"
-        for block in reasoning:
-            yield block.path, "dropped reasoning from a user message"
+    turns = [turn for turn in draft.flagged("toolUse", "reasoningContent") if turn.role == USER]
+    for asking, answering in exchanges(draft, turns):
+        asked = ids(asking, "toolUse")
+        for turn in answering:
+            if calls := turn.of("toolUse"):
+                turn_into_text(draft, turn, calls)
+                put_answers_first(turn, asked)
+            for call in calls:
+                yield call, "wrote a tool call in a user message as text"
+            for block in turn.of("reasoningContent"):
+                draft.replace(turn, block)
+                yield block, "dropped reasoning from a user message"
 
 
 @rule(
     "missing-tool-config",
-    order=50,
-    timing="always",
-    suspects=(NO_TOOLS,),
+    "always",
+    flags=(NO_TOOLS,),
     errors=["The toolConfig field must be defined when using toolUse and toolResult"],
 )
-def missing_tool_config(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
+def missing_tool_config(draft: Draft, facts: Facts) -> Changes:
     """The history has tool blocks and the request has no tools, as in a summary call.
 
     Calls and results become labelled text. No dummy tool is added, because models call it. Not with
@@ -68,41 +77,36 @@ def missing_tool_config(draft: Draft, turns: list[Turn], facts: Facts) -> Change
     """
     if "toolConfig" in draft.fields or draft.uses_managed_prompt():
         return
-    for turn in draft.holding("toolUse", "toolResult"):
-        blocks = [block for block in turn.blocks if block.kind in ("toolUse", "toolResult")]
-        if blocks and turn.role in SPEAKERS:
-            turn_into_text(turn, blocks)
-            for block in blocks:
-                yield block.path, "wrote a tool block as text, as the request declares no tools"
+    by_turn: dict[Turn, list[Block]] = {}
+    for turn, block in draft.find("toolUse", "toolResult"):
+        if turn.role in SPEAKERS:
+            by_turn.setdefault(turn, []).append(block)
+            yield block, "wrote a tool block as text, as the request declares no tools"
+    for turn, blocks in by_turn.items():
+        turn_into_text(draft, turn, blocks)
 
 
-@rule(
-    "split-results",
-    order=110,
-    timing="always",
-    suspects=(STRAY,),
-    errors=[_EXPECTED_RESULTS, _TOO_MANY_RESULTS],
-)
-def split_results(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
+@rule("split-results", "always", flags=(STRAY,), errors=[_EXPECTED_RESULTS, _TOO_MANY_RESULTS])
+def split_results(draft: Draft, facts: Facts) -> Changes:
     """Calls, or their results, are spread over adjacent messages.
 
     The messages are gathered into one turn, results first, up to the last matching result.
     """
     back, on = draft.before, draft.after
     seen: set[Turn] = set()
-    for turn in turns:
+    for turn in draft.flagged(STRAY):
         if turn.role == USER and turn not in seen:
             answering = run_from(turn, back, USER)[::-1] + run_from(on(turn), on, USER)
-            asking = run_from(question_of(draft, answering[0]), back, ASSISTANT)[::-1]
+            asking = run_from(draft.spoken_before(answering[0]), back, ASSISTANT)[::-1]
             seen.update(answering)
             if asking and len(asking) + len(answering) > 2:
                 yield from _gather(draft, asking, answering)
 
 
-def _gather(draft: Draft, asking: list[Turn], answering: list[Turn]) -> Changes:
+def _gather(draft: Draft, asking: Side, answering: Side) -> Iterator[tuple[Turn, str]]:
     # A result goes to the latest call with its id. Earlier messages that get none stay apart:
     # they went out that way before the model's reply followed them.
-    unclaimed = Counter(result.id for turn in answering for result in turn.of("toolResult"))
+    unclaimed = Counter(result.id for result in blocks_of(answering, "toolResult"))
     first = len(asking)
     for index in reversed(range(len(asking))):
         for call in asking[index].of("toolUse"):
@@ -113,70 +117,88 @@ def _gather(draft: Draft, asking: list[Turn], answering: list[Turn]) -> Changes:
         return
     for turn in asking[first + 1 :]:
         draft.merge(asking[first], turn)
-        yield turn.path, "gathered a message into the turn that made the tool calls"
+        yield turn, "gathered a message into the turn that made the tool calls"
+    for turn in gather_answers(draft, answering, ids([asking[first]], "toolUse")):
+        yield turn, "gathered a message into the turn that answers the tool calls"
 
-    asked = ids(asking[first], "toolUse")
-    last = max(index for index, turn in enumerate(answering) if ids(turn, "toolResult") & asked)
-    for turn in answering[1 : last + 1]:
+
+def gather_answers(draft: Draft, answering: Side, asked: set[object]) -> Side:
+    """Merge the messages up to the last result, results first. Returns those that were merged."""
+    holding = [index for index, turn in enumerate(answering) if ids([turn], "toolResult") & asked]
+    merged = answering[1 : max(holding, default=0) + 1]
+    for turn in merged:
         draft.merge(answering[0], turn)
-        yield turn.path, "gathered a message into the turn that answers the tool calls"
-    if last:
-        put_answers_first(draft, answering[0])
+    if merged:
+        put_answers_first(answering[0], asked)
+    return merged
 
 
 @rule(
     "duplicate-tool-id",
-    order=120,
-    timing="always",
-    suspects=(REPEATED_CALL, STRAY),
-    errors=["blocks at ... contain duplicate Ids"],
+    "always",
+    flags=(REPEATED_CALL, STRAY),
+    errors={
+        "blocks at ... contain duplicate Ids": [RUN],
+        "each tool_use must have a single result": [RUN],
+        "`tool_use` ids must be unique": [RUN, Refuses.ONE_ID_IN_TWO_TURNS],
+    },
 )
-def duplicate_tool_id(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
-    """One id appears twice in one message.
+def duplicate_tool_id(draft: Draft, facts: Facts) -> Changes:
+    """One id appears twice in one turn, or in two turns for a model that refuses that.
 
     Later calls get a new id, and results are paired with them by position. Two results for one call
     become one, with the content of both unless it is identical, and `status` only if they agree.
     """
-    for turn in turns:
-        asking = turn if turn.role == ASSISTANT else question_of(draft, turn)
-        if not (asking and (calls := asking.of("toolUse"))):
-            continue
+    across_turns = Refuses.ONE_ID_IN_TWO_TURNS in facts
+    turns = draft.flagged(REPEATED_CALL, STRAY)
+    if across_turns:
+        turns = [turn for turn, _ in draft.find("toolUse")]
+    uses: Counter[object] = Counter()
+    for asking, answering in exchanges(draft, turns):
+        if not across_turns:
+            uses.clear()
         taken = ids(asking, "toolUse")
         new_ids: dict[object, list[object]] = {}
-        for call in calls:
-            same = new_ids.setdefault(call.id, [])
-            if same:
-                call.update(toolUseId=unused(hashed_id, f"{call.id}_{len(same) + 1}", taken))
+        for call in blocks_of(asking, "toolUse"):
+            old = call.id
+            uses[old] += 1
+            if uses[old] > 1:
+                call.update(toolUseId=unused(hashed_id, f"{old}_{uses[old]}", taken))
                 taken.add(call.id)
-                yield call.path, "gave a new id to a tool call that repeats one"
-            same.append(call.id)
-        for holder in (asking, answer_to(draft, asking)):
-            if holder and len(results := holder.of("toolResult")) > 1:
-                yield from _share_out(draft, holder, results, new_ids)
+                yield call, "gave a new id to a tool call that repeats one"
+            new_ids.setdefault(old, []).append(call.id)
+        for side in (asking, answering):
+            yield from _share_out(draft, side, new_ids)
 
 
-def _share_out(
-    draft: Draft, turn: Turn, results: list[Block], new_ids: dict[object, list[object]]
-) -> Changes:
-    by_id: dict[object, list[Block]] = {}
-    for result in results:
-        by_id.setdefault(result.id, []).append(result)
-    surplus = []
+def _share_out(draft: Draft, side: Side, new_ids: dict[object, list[object]]) -> Changes:
+    by_id: dict[object, list[tuple[Turn, Block]]] = {}
+    for turn, result in draft.find("toolResult", turns=side):
+        by_id.setdefault(result.id, []).append((turn, result))
     for old_id, call_ids in new_ids.items():
         same = by_id.get(old_id, [])
-        for result, call_id in zip(same[1:], call_ids[1:], strict=False):
-            result.update(toolUseId=call_id)
-        if len(same) > len(call_ids):
-            _combine(same[len(call_ids) - 1 :])
-            surplus += same[len(call_ids) :]
-    draft.remove(turn, surplus)
-    for result in surplus:
-        yield result.path, "merged a second result for one tool call into the first"
+        for (_, result), call_id in zip(same, call_ids, strict=False):
+            if call_id != old_id:
+                result.update(toolUseId=call_id)
+        if surplus := same[len(call_ids) :]:
+            turn, kept = same[len(call_ids) - 1]
+            _combine([kept, *(result for _, result in surplus)])
+            draft.flag(turn, *[part.kind for part in kept.parts])
+        for turn, result in surplus:
+            draft.replace(turn, result)
+            draft.flag(turn, "toolResult")
+            yield result, "merged a second result for one tool call into the first"
+    draft.settle()
+    for turn in side[1:]:
+        if turn.is_empty() and by_id:  # empty-message has had its turn
+            draft.drop(turn)
 
 
 def _combine(results: list[Block]) -> None:
     first = results[0]
-    contents = {repr([part.wire() for part in result.parts]): result.parts for result in results}
+    contents = {
+        repr([(part.kind, part.body) for part in result.parts]): result.parts for result in results
+    }
     parts = [part for content in contents.values() for part in content]
     output = [part for part in parts if not (part.is_blank() or part.body == NO_OUTPUT)]
     if any(part.kind != "cachePoint" for part in output):
@@ -187,65 +209,82 @@ def _combine(results: list[Block]) -> None:
 
 @rule(
     "unanswered-call",
-    order=130,
-    timing="always",
-    suspects=(UNANSWERED,),
-    errors=[_EXPECTED_RESULTS, NO_RESULT_AFTER_CALL],
+    "always",
+    flags=(UNANSWERED,),
+    errors={
+        _EXPECTED_RESULTS: [RUN, Refuses.UNFINISHED_SERVER_CALL],
+        NO_RESULT_AFTER_CALL: [RUN],
+    },
 )
-def unanswered_call(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
+def unanswered_call(draft: Draft, facts: Facts) -> Changes:
     """A tool call has no result in the next turn, as after an interruption.
 
     It gets the result `[no result was recorded for this tool call]`, with no `status`. The tool may
     have run: a model that is told otherwise might repeat a payment. A result that was filed in the
-    call's own message is moved instead.
+    call's own message is moved instead. A call that Bedrock ran itself, and that was cut off before
+    its result, becomes labelled text once Bedrock has rejected it.
     """
-    for turn in turns:
-        if turn.role != ASSISTANT:
-            continue
-        answer = answer_to(draft, turn)
-        answered = ids(answer, "toolResult")
-        misfiled = {result.id: result for result in turn.of("toolResult")}
+    for asking, answering in exchanges(draft, draft.flagged(UNANSWERED)):
+        answered = ids(answering, "toolResult")
+        misfiled = {block.id: (turn, block) for turn in asking for block in turn.of("toolResult")}
+        if facts:
+            yield from _unfinished_server_calls(draft, asking, answered | misfiled.keys())
         results = []
-        for call in awaited_calls(turn):
+        for call in awaited_calls(asking):
             if call.id in answered:
                 continue
-            if result := misfiled.get(call.id):
-                yield result.path, "moved a tool result from the assistant's message to the user's"
+            if call.id in misfiled:
+                turn, result = misfiled[call.id]
+                draft.replace(turn, result)
+                yield result, "moved a tool result from the assistant's message to the user's"
             else:
-                result = Block("toolResult", {"toolUseId": call.id, "content": []}, call.path)
-                result.parts = [Block("text", NO_RESULT, call.path)]
-                yield call.path, f"answered a tool call with {NO_RESULT}"
+                body = {"toolUseId": call.id, "content": []}
+                result = Block("toolResult", body, call.home, call.index)
+                result.parts = [text_for(call, NO_RESULT)]
+                yield call, f"answered a tool call with {NO_RESULT}"
             results.append(result)
         if not results:
             continue
         # Past a message of another role only to join real results.
-        if answer and (answer is draft.after(turn) or answered & ids(turn, "toolUse")):
+        if answering and (
+            answering[0] is draft.after(asking[-1]) or answered & ids(asking, "toolUse")
+        ):
+            answer = answering[0]
             answer.blocks[:0] = results
         else:
-            answer = draft.add(turn, USER, results)
+            answer = draft.add(asking[-1], USER, results)
         if misfiled:
-            draft.remove(turn, results)
-            draft.mark(answer, [part for result in results for part in result.parts])
+            draft.flag(answer, *[part.kind for result in results for part in result.parts])
+
+
+def _unfinished_server_calls(draft: Draft, asking: Side, answered: set[object]) -> Changes:
+    for turn in asking:
+        calls = [c for c in turn.of("toolUse") if c.body.get("type") and c.id not in answered]
+        turn_into_text(draft, turn, calls)
+        for call in calls:
+            yield call, "wrote a server tool call that has no result as text"
 
 
 @rule(
     "orphan-result",
-    order=140,
-    timing="always",
-    suspects=(STRAY,),
+    "always",
+    flags=(STRAY,),
     errors=[_TOO_MANY_RESULTS, "unexpected `tool_use_id` found in `tool_result` blocks"],
 )
-def orphan_result(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
+def orphan_result(draft: Draft, facts: Facts) -> Changes:
     """A result's call is not in the previous turn: it was trimmed away, or answered late.
 
-    The result becomes labelled text in the same turn, after any real results. Its images and
-    documents follow it.
+    The result becomes labelled text in the same turn, after any real results. Its images, videos
+    and documents follow it, in a user turn. All else stays inside the label.
     """
-    for turn in turns:
-        results = turn.of("toolResult")
-        asked = ids(question_of(draft, turn), "toolUse") if turn.role == USER else server_ids(turn)
-        if orphans := [result for result in results if result.id not in asked]:
-            turn_into_text(turn, orphans)
-            put_answers_first(draft, turn)
-            for result in orphans:
-                yield result.path, "wrote a tool result that has no call as text"
+    for asking, answering in exchanges(draft, draft.flagged(STRAY)):
+        asked = ids(asking, "toolUse")
+        for side, expected in ((answering, asked), (asking, server_ids(asking))):
+            for turn in side:
+                orphans = [result for result in turn.of("toolResult") if result.id not in expected]
+                if orphans:
+                    turn_into_text(draft, turn, orphans)
+                    if turn.role == USER:
+                        put_answers_first(turn, asked)
+                for result in orphans:
+                    yield result, "wrote a tool result that has no call as text"

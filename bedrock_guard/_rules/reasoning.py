@@ -1,135 +1,155 @@
 """Replayed reasoning. None of it is touched until Bedrock has rejected it."""
 
-from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import takewhile
 
-from .._request.blocks import ASSISTANT, Block, Turn, dig, without
-from .._request.draft import Draft
-from .helpers.exchanges import run_from
-from .helpers.names import digest
-from .rule import Changes, Facts, rule
-from .wordings import PREFILL, USER_REASONING
+from .._request.blocks import ASSISTANT, Block, Turn
+from .._request.draft import Draft, Found
+from .._request.scan import UNSIGNED
+from .._request.values import dig, without
+from .errors import PREFILL, THINKING_EXPECTED, USER_REASONING, Rejection
+from .helpers.exchanges import open_turn, run_from
+from .rule import Answer, Changes, Facts, Scope, rule
 
 _KIND = "reasoningContent"
 
 
-def _signature(block: Block) -> object:
-    return (
-        dig(block.body, "reasoningText", "signature") or block.body.get("redactedContent") or None
-    )
+class Refuses(Enum):
+    ALL = auto()
+    TEXT = auto()
+    SIGNATURE = auto()
+    FOREIGN = auto()
+    ALONE = auto()
+    AT_THE_END = auto()
+    AFTER_TEXT = auto()
+    AFTER_TEXT_IN_OPEN_TURN = auto()
+
+
+@dataclass(frozen=True)
+class Stale:
+    messages: frozenset[int]  # indices in the caller's request
 
 
 def is_signed(block: Block) -> bool:
-    return block.kind == _KIND and _signature(block) is not None
+    return block.kind == _KIND and bool(
+        dig(block.body, "reasoningText", "signature") or block.body.get("redactedContent")
+    )
 
 
-def _drop(draft: Draft, turns: list[Turn], unwanted: Callable[[Block], bool], why: str) -> Changes:
-    for turn in turns:
-        if turn.role == ASSISTANT and (blocks := list(filter(unwanted, turn.of(_KIND)))):
-            draft.remove(turn, blocks)
-            for block in blocks:
-                yield block.path, why
+def _drop(draft: Draft, found: Iterable[Found], why: str) -> Changes:
+    for turn, block in found:
+        if turn.role == ASSISTANT:
+            draft.replace(turn, block)
+            yield block, why
 
 
 @rule(
     "unsupported-reasoning",
-    order=300,
-    timing="on-rejection",
-    holding=(_KIND,),
-    assumes=("all",),
+    "on-rejection",
+    assumes=(Refuses.ALL,),
     errors={
-        USER_REASONING: "all",
-        "This model doesn't support the reasoningContent.reasoningText.signature field": (
-            "signature"
-        ),
-        "This model doesn't support the reasoningContent.reasoningText.text field": "reasoningText",
-        "This model doesn't support the reasoningContent.redactedContent field": "redactedContent",
+        USER_REASONING: [Refuses.ALL],
+        "doesn't support the reasoningContent.reasoningText.signature field": [Refuses.SIGNATURE],
+        "doesn't support the reasoningContent.reasoningText.text field": [Refuses.TEXT],
+        "Input tag 'reasoning_content' found using 'type' does not match": [Refuses.FOREIGN],
     },
 )
-def unsupported_reasoning(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
-    """The model takes no replayed reasoning, or not some part of it.
+def unsupported_reasoning(draft: Draft, facts: Facts) -> Changes:
+    """The model takes no replayed reasoning, not some part of it, or not another provider's.
 
-    The reasoning is dropped, or only the part that the error names.
+    The reasoning is dropped, or only the part that the error names. Some models answer replayed
+    reasoning with a 500 that has no text to match. For a client that calls those, set this rule to
+    `always`.
     """
-    yield from _drop(
-        draft,
-        turns,
-        lambda block: "all" in facts or any(form in facts for form in block.body),
-        "dropped reasoning that the model does not take",
-    )
-    for turn in turns if "signature" in facts else ():
-        for block in turn.of(_KIND):
+    why = "dropped reasoning that the model does not take"
+    if Refuses.ALL in facts or Refuses.FOREIGN in facts:
+        yield from _drop(draft, draft.find("foreignReasoning"), why)
+    if Refuses.ALL in facts:
+        yield from _drop(draft, draft.find(_KIND), why)
+    elif Refuses.TEXT in facts:
+        yield from _drop(draft, (f for f in draft.find(_KIND) if "reasoningText" in f[1].body), why)
+    elif Refuses.SIGNATURE in facts:
+        for _, block in draft.find(_KIND):
             if dig(block.body, "reasoningText", "signature") is not None:
                 block.update(reasoningText=without(block.body["reasoningText"], "signature"))
-                yield block.path, "dropped the signature from reasoning"
+                yield block, "dropped the signature from reasoning"
 
 
 @rule(
     "unsigned-reasoning",
-    order=310,
-    timing="on-rejection",
-    holding=(_KIND,),
+    "on-rejection",
+    flags=(UNSIGNED,),
     errors=["thinking.signature: Field required"],
 )
-def unsigned_reasoning(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
+def unsigned_reasoning(draft: Draft, facts: Facts) -> Changes:
     """Reasoning has no signature, as when another model wrote it.
 
     That reasoning is dropped.
     """
-    return _drop(draft, turns, lambda block: not is_signed(block), "dropped unsigned reasoning")
+    found = draft.find(_KIND, turns=draft.flagged(UNSIGNED))
+    return _drop(draft, (f for f in found if not is_signed(f[1])), "dropped unsigned reasoning")
 
 
-def _fingerprint(block: Block) -> str:
-    signature = _signature(block)
-    if isinstance(signature, (bytes, bytearray)):  # the same block, however it was loaded
-        signature = b64encode(signature).decode()
-    return digest(signature)
-
-
-def _fingerprints(rejected: Draft) -> list[str]:
-    return [_fingerprint(block) for turn in rejected.holding(_KIND) for block in turn.of(_KIND)]
+def _stale_in_steps(rejection: Rejection) -> Iterator[Answer]:
+    sent = rejection.sent
+    signed = [(turn, block) for turn, block in sent.find(_KIND) if is_signed(block)]
+    in_hand = set(open_turn(sent))
+    # If the next message is named as well, naming them one by one could take any number of sends.
+    named = [] if rejection.earlier else list(filter(is_signed, rejection.named_message(_KIND)))
+    closed = [block for turn, block in signed if turn not in in_hand]
+    for blocks in (named, [*named, *closed], [block for _, block in signed]):
+        if messages := frozenset(block.message for block in blocks):
+            # A signature depends on nothing that comes after it.
+            yield Answer((Stale(messages),), Scope.CONVERSATION, max(messages) + 1)
 
 
 @rule(
     "stale-reasoning",
-    order=320,
-    timing="on-rejection",
-    holding=(_KIND,),
+    "on-rejection",
     assumes=None,
-    errors={
-        "Invalid `signature` in `thinking` block": _fingerprints,
-        "Invalid `data` in `redacted_thinking` block": _fingerprints,
-        "blocks in the latest assistant message cannot be modified": _fingerprints,
-    },
+    risks_reasoning=True,
+    errors=dict.fromkeys(
+        (
+            "Invalid `signature` in `thinking` block",
+            "Invalid `data` in `redacted_thinking` block",
+            "blocks in the latest assistant message cannot be modified",
+            "all preceding prompt sections (including system, tools, and thinking configuration)",
+            "Encrypted content cannot be used in a different region",
+            "encrypted reasoning was created for a different account or model",
+        ),
+        _stale_in_steps,
+    ),
 )
-def stale_reasoning(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
-    """A reasoning signature no longer matches its history.
+def stale_reasoning(draft: Draft, facts: Facts) -> Changes:
+    """A reasoning signature no longer matches what comes before it.
 
-    This history's reasoning is dropped. Digests of those signatures are remembered, so later
-    reasoning and other conversations keep theirs.
+    Signed reasoning is dropped in steps: that of the message which the error names, then all but
+    that of the open tool turn, then all. Later reasoning and other conversations keep theirs.
     """
-    why = "dropped reasoning from a history whose signatures were rejected"
-    return _drop(draft, turns, lambda block: _fingerprint(block) in facts, why)
+    stale = {index for fact in facts for index in fact.messages if index < draft.length}
+    found = draft.find(_KIND, turns=dict.fromkeys(map(draft.turn, sorted(stale))))
+    why = "dropped reasoning whose signature was rejected"
+    return _drop(draft, (f for f in found if f[1].message in stale and is_signed(f[1])), why)
 
 
 @rule(
     "reasoning-only-turn",
-    order=420,
-    timing="on-rejection",
-    holding=(_KIND,),
+    "on-rejection",
+    risks_reasoning=True,
     errors={
-        PREFILL: "alone",
-        "The final block in an assistant message cannot be `thinking`": "last",
+        PREFILL: [Refuses.ALONE],
+        "The final block in an assistant message cannot be `thinking`": [Refuses.AT_THE_END],
     },
 )
-def reasoning_only_turn(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
+def reasoning_only_turn(draft: Draft, facts: Facts) -> Changes:
     """An assistant turn holds only reasoning, as when the model ran out of tokens.
 
     That turn is dropped. Where the error is about the final block, a turn that has other content
     loses only the reasoning that ends it.
     """
-    for turn in turns:
+    for turn in dict(draft.find(_KIND)):
         if not _reasoning_at_end([turn]):
             continue
         following = draft.after(turn)
@@ -138,8 +158,9 @@ def reasoning_only_turn(draft: Draft, turns: list[Turn], facts: Facts) -> Change
         run = run_from(turn, draft.before, ASSISTANT)
         ending = set(_reasoning_at_end(run))
         rest = (block for each in run for block in each.blocks if block not in ending)
-        if "last" in facts or all(map(_is_filler, rest)):
-            yield from _drop(draft, run, ending.__contains__, "dropped reasoning that ends a turn")
+        if Refuses.AT_THE_END in facts or all(map(_is_filler, rest)):
+            found = (f for f in draft.find(_KIND, turns=run) if f[1] in ending)
+            yield from _drop(draft, found, "dropped reasoning that ends a turn")
 
 
 def _reasoning_at_end(latest_first: list[Turn]) -> list[Block]:
@@ -150,3 +171,34 @@ def _reasoning_at_end(latest_first: list[Turn]) -> list[Block]:
 
 def _is_filler(block: Block) -> bool:
     return block.kind == "cachePoint" or block.is_blank()
+
+
+@rule(
+    "reasoning-first",
+    "on-rejection",
+    assumes=(Refuses.AFTER_TEXT,),
+    errors={
+        "If an assistant message contains any thinking blocks, the first block must be": [
+            Refuses.AFTER_TEXT
+        ],
+        THINKING_EXPECTED: [Answer((Refuses.AFTER_TEXT_IN_OPEN_TURN,), Scope.CONVERSATION)],
+    },
+)
+def reasoning_first(draft: Draft, facts: Facts) -> Changes:
+    """An assistant turn has other content ahead of its reasoning.
+
+    That content moves behind the first reasoning block.
+    """
+    turns = None if Refuses.AFTER_TEXT in facts else open_turn(draft)
+    seen: set[Turn] = set()
+    for turn, first in draft.find(_KIND, turns=turns):
+        if turn.role != ASSISTANT or turn in seen:
+            continue
+        run = run_from(turn, draft.before, ASSISTANT)  # Bedrock reads these as one turn
+        seen.update(run_from(turn, draft.after, ASSISTANT))
+        if run[-1].blocks[:1] != [first]:
+            for later in reversed(run[:-1]):
+                draft.merge(run[-1], later)
+            run[-1].blocks.sort(key=lambda block: block is not first)
+            draft.flag(run[-1], "cachePoint")
+            yield first, "moved reasoning to the start of its turn"

@@ -1,45 +1,82 @@
 """What a rule is."""
 
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
-from .._request.blocks import Turn
+from .._request.blocks import Block, Turn
 from .._request.draft import Draft
+from .._request.format import Timing
+from .._request.scan import FLAGS
+from .errors import Rejection
 
-Timing = Literal["always", "on-rejection", "off"]
-
-# What rejections have shown about a model, in a rule's own words. Never request content.
-Facts = Collection[str]
-# For each change: its path in the caller's request, and what was done. Never request content.
-Changes = Iterator[tuple[str, str]]
-Fix = Callable[[Draft, list[Turn], Facts], Changes]
-# The facts that an error teaches: one, in which {} is the error's <n>, or those read off the
-# rejected request.
-Teaching = str | Callable[[Draft], Iterable[str]]
-
-RULES: dict[str, "Rule"] = {}
+# What rejections have shown, as enums, numbers and small records. Never request content.
+Facts = frozenset[Any]
+# A place in the caller's request: a block, a turn, or a path.
+Where = Block | Turn | str
 
 
-class Hopeless(Exception):
-    """No honest repair exists, so the whole request goes out as it is."""
+class NotRepaired(NamedTuple):
+    """A fault that a rule found and left as it is."""
+
+    where: Where
+    detail: str
+    is_listed: bool = False  # among the repairs, because a guarded client would make it
 
 
-@dataclass(frozen=True)
+# For each change, where it was made and what was done. Never request content.
+Changes = Iterable[tuple[Where, str] | NotRepaired]
+Fix = Callable[[Draft, Facts], Changes]
+
+
+class Unrepairable(Exception):
+    """No honest repair exists, so the whole request goes out as it is.
+
+    Its arguments are the rule, a path, and why.
+    """
+
+
+class Scope(Enum):
+    """Which later requests a fact is applied to."""
+
+    MODEL = auto()
+    CLIENT = auto()
+    CONVERSATION = auto()
+    ATTACHMENT = auto()  # the facts have a `fingerprint`
+
+
+class Answer(NamedTuple):
+    """One way to answer an error: run the rule with these facts."""
+
+    facts: tuple[Hashable, ...] = ()
+    scope: Scope = Scope.MODEL
+    # For a conversation: how many of its messages a later request must share, if not all.
+    shared_messages: int | None = None
+
+
+# The answers to one wording, in the order to try them. A bare fact stands for Answer((fact,)).
+Answers = Iterable[Answer | Hashable]
+Reading = list[Answer | Hashable] | Callable[[Rejection], Answers]
+Finder = Callable[[Rejection], Iterator[Answer]]
+RUN = Answer()  # with no new fact
+
+
+@dataclass(frozen=True, eq=False)
 class Rule:
     name: str
-    order: int
     timing: Timing
     fix: Fix
-    # Bedrock's words, where <n> is a number and ... is anything.
-    errors: Mapping[str, Teaching]
-    # `fix` gets the turns that the survey marked with one of these signs, and runs only if it did.
-    suspects: tuple[str, ...]
-    # Otherwise it gets at least every turn that holds one of these block kinds.
-    holding: tuple[str, ...]
+    # Bedrock's words, where <n> is a number, <word> a word and ... anything.
+    errors: Mapping[str, Reading]
+    # Until an error has asked for it, the rule runs only if the scan raised one of these.
+    flags: tuple[str, ...]
     # The facts to assume under "always", or None if only an error can supply them.
-    assumes: tuple[str, ...] | None
+    assumes: tuple[Hashable, ...] | None
+    # Whether AWS's API model forbids the fault, so that the caller's own request cannot work.
+    is_forbidden: bool
+    # Whether it drops reasoning for an error that the guard's own repairs may have caused.
+    risks_reasoning: bool
 
     @property
     def fault(self) -> str:
@@ -54,43 +91,29 @@ class Rule:
         paragraphs = (self.fix.__doc__ or "").split("\n\n")
         return "\n".join(" ".join(each.split()) for each in paragraphs).partition("\n")
 
-    def taught_by(self, error: str, rejected: Draft) -> Iterator[tuple[str, tuple[str, ...]]]:
-        """Each of this rule's wordings that the error matches, with the facts that it teaches."""
-        for wording, teaching in self.errors.items():
-            if match := find_wording(wording, error):
-                if isinstance(teaching, str):
-                    yield wording, (teaching.format(*match.groups()),)
-                else:
-                    yield wording, tuple(teaching(rejected))
+    def answers(self, wording: str, rejection: Rejection) -> Iterable[Answer]:
+        reading = self.errors[wording]
+        for each in reading if isinstance(reading, list) else reading(rejection):
+            yield each if isinstance(each, Answer) else Answer((each,))
 
 
 def rule(
     name: str,
-    *,
-    order: int,
     timing: Timing,
-    errors: Mapping[str, Teaching] | list[str],
-    suspects: tuple[str, ...] = (),
-    holding: tuple[str, ...] = (),
-    assumes: tuple[str, ...] | None = (),
-) -> Callable[[Fix], Fix]:
+    *,
+    errors: Mapping[str, Reading] | list[str],
+    flags: tuple[str, ...] = (),
+    assumes: tuple[Hashable, ...] | None = (),
+    is_forbidden: bool = False,
+    risks_reasoning: bool = False,
+) -> Callable[[Fix], Rule]:
     """Declare a rule. The function's docstring is its entry in the manual: fault, then repair."""
-
-    def declare(fix: Fix) -> Fix:
-        teachings = errors if isinstance(errors, Mapping) else dict.fromkeys(errors, "")
-        RULES[name] = Rule(name, order, timing, fix, teachings, suspects, holding, assumes)
-        return fix
-
-    return declare
-
-
-def find_wording(wording: str, error: str) -> re.Match[str] | None:
-    pattern = (
-        re.escape(_plain(wording)).replace("<n>", r"(\d{1,9})").replace(r"\.\.\.", ".{0,400}?")
+    if unknown := set(flags) - FLAGS:
+        raise ValueError(f"rule {name} waits for flags that the scan never raises: {unknown}")
+    if timing == "always" and not flags:
+        raise ValueError(f"rule {name} runs on every request, so it needs flags")
+    readings: Mapping[str, Reading]
+    readings = errors if isinstance(errors, Mapping) else {wording: [RUN] for wording in errors}
+    return lambda fix: Rule(
+        name, timing, fix, readings, flags, assumes, is_forbidden, risks_reasoning
     )
-    return re.search(pattern, _plain(error))
-
-
-def _plain(text: str) -> str:
-    # Quoting, case and line breaks vary with the back end, and with how an error was copied.
-    return " ".join(re.sub("[`'\"\\\\\u2019]", "", text).lower().split())

@@ -1,108 +1,156 @@
 """Inference settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
 from typing import SupportsFloat
 
-from .._request.blocks import Turn, dig, without
 from .._request.draft import Draft
-from .rule import Changes, Facts, Teaching, rule
+from .._request.values import Keys
+from .errors import Rejection
+from .rule import Changes, Facts, Reading, rule
+from .thinking import thinking_places, type_of_thinking
 
-_CONFIG, _EXTRA = "inferenceConfig", "additionalModelRequestFields"
-_PLACES = {
-    "temperature": ((_CONFIG, "temperature"), (_EXTRA, "temperature")),
-    "topP": ((_CONFIG, "topP"), (_EXTRA, "top_p")),
-    "top_k": ((_EXTRA, "top_k"), (_EXTRA, "topK")),
-}
-
-
-def while_thinking(fact: str, draft: Draft) -> str:
-    """The fact, tied to this request's kind of thinking."""
-    extra = draft.fields.get(_EXTRA)
-    kind = dig(extra, "thinking", "type") or dig(extra, "reasoning_config", "type")
-    return f"{fact}, thinking {kind if kind in ('enabled', 'adaptive', 'disabled') else 'unset'}"
+_CONFIG = "inferenceConfig"
+SMALLEST_BUDGET = 1024
 
 
-def _only_while_thinking(fact: str) -> Teaching:
-    return lambda rejected: [while_thinking(fact, rejected)]
+class When(Enum):
+    ALWAYS = auto()
+    NOT_ONE = auto()
+    BELOW_095 = auto()
+    WITH_TEMPERATURE = auto()
+
+
+@dataclass(frozen=True)
+class Refused:
+    """One setting, in one place, under the condition in which it was rejected."""
+
+    place: Keys
+    when: When
+    thinking: str | None  # only with this type of thinking
+
+
+def _temperature(draft: Draft) -> list[Keys]:
+    return [(_CONFIG, "temperature"), draft.native("temperature")]
+
+
+def _top_p(draft: Draft) -> list[Keys]:
+    return [(_CONFIG, "topP"), draft.native("top_p")]
+
+
+def _top_k(draft: Draft) -> list[Keys]:
+    return [draft.native("top_k"), draft.native("topK"), draft.native(_CONFIG, "topK")]
+
+
+def _refuses(
+    places: Callable[[Draft], list[Keys]], *whens: When, while_thinking: bool = False
+) -> Reading:
+    def answers(rejection: Rejection) -> Iterator[Refused]:
+        thinking = type_of_thinking(rejection.sent) if while_thinking else None
+        for when in whens or (When.ALWAYS,):
+            for place in places(rejection.sent):
+                yield Refused(place, when, thinking)
+
+    return answers
 
 
 @rule(
     "sampling",
-    order=600,
-    timing="on-rejection",
+    "on-rejection",
     assumes=None,
     errors={
-        "`temperature` and `top_p` cannot both be specified": "not both",
-        "`temperature` is deprecated for this model": "temperature",
-        "`top_p` is deprecated for this model": "topP",
-        "`top_k` is deprecated for this model": "top_k",
-        "This model doesn't support the temperature field": "temperature",
-        "This model doesn't support the topP field": "topP",
-        "This model doesn't support the top_k field": "top_k",
-        "This model doesn't support the topK field": "top_k",
-        "`temperature` may only be set to 1 when thinking is enabled": _only_while_thinking("1"),
-        "`top_p` must be unset when thinking is enabled": _only_while_thinking("topP"),
-        "`top_k` must be unset when thinking is enabled": _only_while_thinking("top_k"),
-        "`top_p` must be greater than or equal to 0.95 or unset when thinking is enabled": (
-            _only_while_thinking("0.95")
+        "`temperature` and `top_p` cannot both be specified": _refuses(
+            _top_p, When.WITH_TEMPERATURE
+        ),
+        # The default of 1 is still taken.
+        "`temperature` is deprecated for this model": _refuses(
+            _temperature, When.NOT_ONE, When.ALWAYS
+        ),
+        "`top_p` is deprecated for this model": _refuses(_top_p),
+        "`top_k` is deprecated for this model": _refuses(_top_k),
+        "This model doesn't support the temperature field": _refuses(_temperature),
+        "This model doesn't support the topP field": _refuses(_top_p),
+        "extraneous key [top_k] is not permitted": _refuses(_top_k),
+        "extraneous key [topK] is not permitted": _refuses(_top_k),
+        "Unknown parameter: 'top_k'": _refuses(_top_k),
+        "`temperature` may only be set to 1 when thinking is enabled": _refuses(
+            _temperature, When.NOT_ONE, while_thinking=True
+        ),
+        "`top_p` must be unset when thinking is enabled": _refuses(_top_p, while_thinking=True),
+        "`top_k` must be unset when thinking is enabled": _refuses(_top_k, while_thinking=True),
+        "`top_p` must be greater than or equal to 0.95 or unset when thinking is enabled": _refuses(
+            _top_p, When.BELOW_095, while_thinking=True
         ),
     },
 )
-def sampling(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
+def sampling(draft: Draft, facts: Facts) -> Changes:
     """The model refuses `temperature`, `topP` or `top_k`: always, together, or with thinking on.
 
     That one setting is dropped (`topP`, of the two together), and only under that condition.
     """
-    for setting in _PLACES:
-        if setting in facts or while_thinking(setting, draft) in facts:
-            yield from _drop(draft, setting)
-    if while_thinking("1", draft) in facts:
-        yield from _drop(draft, "temperature", lambda value: value != 1)
-    if while_thinking("0.95", draft) in facts:
-        yield from _drop(draft, "topP", lambda value: value < 0.95)
-    if "not both" in facts and any(
-        dig(draft.fields, *place) is not None for place in _PLACES["temperature"]
-    ):
-        yield from _drop(draft, "topP")
+    # The pair comes last: once the temperature has gone, topP may stay.
+    for fact in sorted(facts, key=lambda fact: (fact.when is When.WITH_TEMPERATURE, fact.place)):
+        value = draft.get(fact.place)
+        if not isinstance(value, SupportsFloat):
+            continue
+        if fact.thinking in (None, type_of_thinking(draft)) and _holds(fact.when, value, draft):
+            draft.omit(fact.place)
+            yield ".".join(fact.place), f"dropped {fact.place[-1]}, which the model refuses"
 
 
-def _drop(draft: Draft, setting: str, refused: Callable[[float], bool] = lambda _: True) -> Changes:
-    for field, key in _PLACES[setting]:
-        value = dig(draft.fields, field, key)
-        if isinstance(value, SupportsFloat) and refused(float(value)):
-            draft.fields[field] = without(draft.fields[field], key)
-            yield f"{field}.{key}", f"dropped {setting}, which the model refuses"
+def _holds(when: When, value: SupportsFloat, draft: Draft) -> bool:
+    if when is When.WITH_TEMPERATURE:
+        return any(draft.get(place) is not None for place in _temperature(draft))
+    if when is When.BELOW_095:
+        return float(value) < 0.95
+    return when is When.ALWAYS or float(value) != 1
 
 
 @rule(
     "max-tokens",
-    order=610,
-    timing="on-rejection",
+    "on-rejection",
     assumes=None,
-    errors={"The maximum tokens you requested exceeds the model limit of <n>": "{}"},
+    errors={
+        "The maximum tokens you requested exceeds the model limit of <n>": lambda r: r.numbers,
+        "max_tokens: <n> > <n>, which is the maximum allowed": lambda r: r.numbers[1:],
+    },
 )
-def max_tokens(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
+def max_tokens(draft: Draft, facts: Facts) -> Changes:
     """`maxTokens` is above the model's limit.
 
-    It is lowered to the limit.
+    It is lowered to the limit. A thinking budget that would no longer fit is lowered with it.
     """
-    asked, limit = dig(draft.fields, _CONFIG, "maxTokens"), min(map(int, facts))
-    if isinstance(asked, int) and asked > limit > 0:
-        draft.fields[_CONFIG] = {**draft.fields[_CONFIG], "maxTokens": limit}
-        yield f"{_CONFIG}.maxTokens", f"lowered maxTokens to the model's limit of {limit}"
+    return lower_max_tokens(draft, min(facts), "the model's limit of")
 
 
-@rule(
-    "stop-sequences",
-    order=630,
-    timing="off",
-    errors=["This model doesn't support the stopSequences field"],
-)
-def stop_sequences(draft: Draft, turns: list[Turn], facts: Facts) -> Changes:
+def max_tokens_of(draft: Draft) -> tuple[Keys, int] | None:
+    for place in ((_CONFIG, "maxTokens"), draft.native("max_tokens")):
+        if isinstance(asked := draft.get(place), int):
+            return place, asked
+    return None
+
+
+def lower_max_tokens(draft: Draft, limit: int, why: str) -> Changes:
+    place, asked = max_tokens_of(draft) or ((), 0)
+    if not asked > limit > 0:
+        return
+    draft.put(place, limit)
+    yield ".".join(place), f"lowered {place[-1]} to {why} {limit}"
+    for thinking in thinking_places(draft):
+        place = (*thinking, "budget_tokens")
+        if isinstance(budget := draft.get(place), int) and budget >= limit:
+            share = min(budget * limit // asked, limit * 7 // 8)  # the answer needs room too
+            draft.put(place, min(max(share, SMALLEST_BUDGET), limit - 1))
+            yield ".".join(place), "lowered the thinking budget to fit"
+
+
+@rule("stop-sequences", "off", errors=["This model doesn't support the stopSequences field"])
+def stop_sequences(draft: Draft, facts: Facts) -> Changes:
     """The model takes no stop sequences.
 
     They are dropped, so the reply may run past them.
     """
-    if dig(draft.fields, _CONFIG, "stopSequences") is not None:
-        draft.fields[_CONFIG] = without(draft.fields[_CONFIG], "stopSequences")
+    if draft.get((_CONFIG, "stopSequences")) is not None:
+        draft.omit((_CONFIG, "stopSequences"))
         yield f"{_CONFIG}.stopSequences", "dropped the stop sequences"

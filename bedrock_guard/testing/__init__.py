@@ -6,9 +6,10 @@ would only show that the guard agrees with itself.
 
 try:
     from .mounting import mock_bedrock
+    from .service import MockBedrock
 except ModuleNotFoundError as missing:
     raise ImportError(
         f"bedrock_guard.testing needs {missing.name}: install the 'testing' extra"
     ) from missing
 
-__all__ = ["mock_bedrock"]
+__all__ = ["MockBedrock", "mock_bedrock"]

@@ -10,18 +10,22 @@ from .shapes import Json, blocks, bodies, is_signed, kind, messages, tools
 
 Errors = Iterator[str]
 
+_DOCUMENT_FORMATS = ("docx", "csv", "html", "txt", "pdf", "md", "doc", "xlsx", "xls")
 
-def api_errors(model_id: str, request: Json) -> Errors:
+
+def api_errors(model_id: str, request: Json, takes_whitespace: bool) -> Errors:
     managed_prompt = ":prompt/" in model_id
     yield from _patterns(request)
     yield from _tool_specs(request)
     if not (managed_prompt or messages(request)):
         yield "A conversation must start with a user message. Try again with a conversation that starts with a user message."
     if any(not text.strip() for text in bodies(request.get("system", []), "text")):
-        yield "system: text content blocks must contain non-whitespace text"
+        yield "The system field can't be blank."
     for n, message in enumerate(messages(request)):
         if message["role"] in ("user", "assistant"):
-            yield from _message(f"messages.{n}", message["role"], message["content"])
+            yield from _message(
+                f"messages.{n}", message["role"], message["content"], takes_whitespace
+            )
     tool_blocks = [*blocks(request, "toolUse"), *blocks(request, "toolResult")]
     if tool_blocks and "toolConfig" not in request and not managed_prompt:
         yield "The toolConfig field must be defined when using toolUse and toolResult content blocks."
@@ -73,14 +77,18 @@ def _tool_specs(request: Json) -> Errors:
         seen.add(spec["name"])
 
 
-def _message(path: str, role: str, content: list[Json]) -> Errors:
+def _message(path: str, role: str, content: list[Json], takes_whitespace: bool) -> Errors:
     if all("cachePoint" in block for block in content):
         yield f"The content field in the Message object at {path} is empty. Add a ContentBlock object to the content field and try again."
     has_text = any(text.strip() for text in bodies(content, "text"))
     for m, block in enumerate(content):
         if block.get("text") == "":
             yield f"The text field in the ContentBlock object at {path}.content.{m} is blank. Add text to the text field, and try again."
-        if block.get("text", "").isspace() and not _is_spacer(content, m, has_text):
+        for cited in block.get("citationsContent", {}).get("content", []):
+            if not cited["text"].strip():
+                yield "messages: text content blocks must be non-empty"
+        is_space = block.get("text", "").isspace()
+        if is_space and not (takes_whitespace or _is_spacer(content, m, has_text)):
             yield "messages: text content blocks must contain non-whitespace text"
     if role == "user":
         if bodies(content, "toolUse"):
@@ -112,7 +120,7 @@ def _tool_values(request: Json) -> Errors:
         elif not isinstance(call["input"], dict):
             yield not_an_object(f"{path}.toolUse.input")
     for path, value in blocks(request, "json", nested=True):
-        if not isinstance(value, dict):
+        if not isinstance(value, dict | None):
             yield not_an_object(f"{path}.json")
     for path, result in blocks(request, "toolResult"):
         empty = not any(part.get("text", "x").strip() for part in result["content"])
@@ -152,6 +160,9 @@ def _media(request: Json) -> Errors:
             yield "The document file name can only contain alphanumeric characters, whitespace characters, hyphens, parentheses, and square brackets. The name can't contain more than one consecutive whitespace character. Modify the document file name and retry your request."
     if len(set(names)) < len(names):
         yield "Messages can't contain duplicate document names. Rename the document and retry your request."
+    for path, document in blocks(request, "document", nested=True):
+        if document.get("format", "txt") not in _DOCUMENT_FORMATS:
+            yield f"1 validation error detected: Value at '{_member(path)}.document.format' failed to satisfy constraint: Member must satisfy enum value set: [{', '.join(_DOCUMENT_FORMATS)}]"
     starts = {"png": b"\x89PNG", "jpeg": b"\xff\xd8", "gif": b"GIF8", "webp": b"RIFF"}
     for path, image in blocks(request, "image", nested=True):
         label, data = image["format"], b64decode(image["source"].get("bytes", "")[:16])
@@ -163,7 +174,8 @@ def _media(request: Json) -> Errors:
 
 
 def _cache_points(request: Json) -> Errors:
-    lists = [tools(request), request.get("system", []), *(m["content"] for m in messages(request))]
+    spoken = (message for message in messages(request) if message["role"] != "system")
+    lists = [tools(request), request.get("system", []), *(m["content"] for m in spoken)]
     for content in lists:
         for before, current in pairwise(["", *map(kind, content)]):
             if current == "cachePoint" and not before:

@@ -3,7 +3,7 @@
 import json
 import struct
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from zlib import crc32
 
 from .shapes import Json
@@ -15,6 +15,11 @@ _STRING_HEADER = 7
 
 def stream(response: Json) -> bytes:
     return b"".join(event(kind, payload) for kind, payload in _events(response))
+
+
+def chunks(events: Iterable[Json]) -> bytes:
+    """For InvokeModel, whose events are the model's own JSON."""
+    return b"".join(event("chunk", {"bytes": json.dumps(each).encode()}) for each in events)
 
 
 def event(kind: str, payload: Json) -> bytes:
@@ -41,6 +46,13 @@ def _events(response: Json) -> Iterator[tuple[str, Json]]:
             deltas = [{"toolUse": {"input": json.dumps(call["input"])}}]
         elif reasoning := block.get("reasoningContent", {}).get("reasoningText"):
             deltas = [{"reasoningContent": {key: value}} for key, value in reasoning.items()]
+        elif cited := block.get("citationsContent"):
+            citations = [{"citation": citation} for citation in cited.get("citations", [])]
+            deltas = [*citations, *cited.get("content", [])]
+        elif result := block.get("toolResult"):
+            start = {key: value for key, value in result.items() if key != "content"}
+            yield "contentBlockStart", {**at, "start": {"toolResult": start}}
+            deltas = [{"toolResult": result["content"]}]
         for delta in deltas:
             yield "contentBlockDelta", {**at, "delta": delta}
         yield "contentBlockStop", at

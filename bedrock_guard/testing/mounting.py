@@ -1,33 +1,30 @@
-"""Gives moto the Converse operations that it lacks."""
+"""Seals a block of code in: no bedrock-runtime call made inside it leaves the process."""
 
-import logging
 import os
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from importlib.util import find_spec
+from io import BytesIO
 from typing import Any
 from unittest import mock
-from urllib.parse import unquote
 
+from botocore.awsrequest import AWSResponse
+from botocore.endpoint import Endpoint
 from moto import mock_aws
-from moto.bedrockruntime.responses import BedrockRuntimeResponse
-from moto.core.responses import BaseResponse
+from moto.core.botocore_stubber import BotocoreStubber
+from urllib3 import HTTPResponse
 
-from .service import MockBedrock
-
-_OPERATIONS = {
-    "converse": "Converse",
-    "converse_stream": "ConverseStream",
-    "count_tokens": "CountTokens",
-}
+from .._boto.hook import SERVICE, forget
+from .server import loopback_server, respond
+from .service import MockBedrock, Response
 
 
 @contextmanager
 def mock_bedrock(*, server: bool = False) -> Iterator[MockBedrock]:
-    """Answer Converse, ConverseStream and CountTokens for clients made inside this block.
+    """Answer every bedrock-runtime call in this process, whenever its client was made.
 
-    With `server=True` it listens on loopback and points the environment there, so that async
-    clients and child processes reach it too.
+    With `server=True` it also listens on loopback and points the environment there, so that child
+    processes reach it too. The guard's memory is empty when the block starts, and when it ends.
     """
     bedrock = MockBedrock()
     with ExitStack() as stack:
@@ -39,58 +36,102 @@ def mock_bedrock(*, server: bool = False) -> Iterator[MockBedrock]:
         os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
         os.environ.setdefault("AWS_DEFAULT_REGION", "us-east-1")
         stack.enter_context(mock_aws())
-        methods = {method: _handler(bedrock, name) for method, name in _OPERATIONS.items()}
-        methods["parse_parameters"] = _parse_other_operations
-        for name, method in methods.items():
-            stack.enter_context(
-                mock.patch.object(BedrockRuntimeResponse, name, method, create=True)
-            )
-        stack.enter_context(_routing_one_at_a_time())
+        stack.enter_context(_past_moto())
+        stack.enter_context(_answering(bedrock))
+        if find_spec("aiobotocore"):
+            stack.enter_context(_answering_async(bedrock))
         if server:
-            bedrock.endpoint_url = stack.enter_context(_loopback_server())
-            os.environ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"] = bedrock.endpoint_url
+            bedrock.endpoint_url = stack.enter_context(loopback_server(bedrock))
+            os.environ.update(_environment_for_children(bedrock.endpoint_url))
+        forget()
+        stack.callback(forget)
         yield bedrock
 
 
-def _handler(bedrock: MockBedrock, operation: str) -> Callable[[Any], Any]:
-    def handle(response: Any) -> tuple[int, dict[str, Any], bytes]:
-        model_id = unquote(response.path.removeprefix("/model/").rpartition("/")[0])
-        status, headers, body = bedrock.serve(
-            operation, model_id, response.raw_body, dict(response.headers)
-        )
-        return status, {**headers, "status": status}, body
-
-    return handle
-
-
-def _parse_other_operations(response: Any, *args: Any) -> None:
-    # moto's parser would stumble over the very requests that are here to be rejected.
-    if response._get_action() not in _OPERATIONS.values():
-        super(BedrockRuntimeResponse, response).parse_parameters(*args)
+def _environment_for_children(url: str) -> dict[str, str]:
+    """Each of these also wins over the same setting in a config file."""
+    no_proxy = ",".join(filter(None, ["127.0.0.1", os.getenv("no_proxy") or os.getenv("NO_PROXY")]))
+    return {
+        "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": url,
+        "ANTHROPIC_BEDROCK_BASE_URL": url,
+        "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS": "false",
+        "AWS_USE_DUALSTACK_ENDPOINT": "false",
+        "AWS_USE_FIPS_ENDPOINT": "false",
+        "NO_PROXY": no_proxy,
+        "no_proxy": no_proxy,
+    }
 
 
-def _routing_one_at_a_time() -> AbstractContextManager[object]:
-    # moto builds its routes on the first request, and fails if two threads do so at once.
-    lock, route = threading.Lock(), BaseResponse._get_action_from_request
+def _past_moto() -> AbstractContextManager[object]:
+    """moto answers the other services. It knows only some of Bedrock's hosts."""
+    motos = BotocoreStubber.__call__
 
-    def route_alone(response: Any, request: Any) -> str:
-        with lock:
-            return route(response, request)
+    def answer(stubber: Any, event_name: str, **arguments: Any) -> Any:
+        return None if f".{SERVICE}." in event_name else motos(stubber, event_name, **arguments)
 
-    return mock.patch.object(BaseResponse, "_get_action_from_request", route_alone)
+    return mock.patch.object(BotocoreStubber, "__call__", answer)
 
 
-@contextmanager
-def _loopback_server() -> Iterator[str]:
-    from moto.server import ThreadedMotoServer
+def _respond(bedrock: MockBedrock, request: Any) -> Response:
+    body = request.body.read() if hasattr(request.body, "read") else request.body or b""
+    headers = {k: v.decode() if isinstance(v, bytes) else v for k, v in request.headers.items()}
+    return respond(
+        bedrock, request.url, headers, body.encode() if isinstance(body, str) else bytes(body)
+    )
 
-    access_log = logging.getLogger("werkzeug")
-    level = access_log.level
-    access_log.setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    try:
-        yield "http://{}:{}".format(*server.get_host_and_port())
-    finally:
-        server.stop()
-        access_log.setLevel(level)
+
+def _answering(bedrock: MockBedrock) -> AbstractContextManager[object]:
+    """This is the last step before the HTTP layer, so no endpoint or proxy gets past it."""
+    real = vars(Endpoint)["_send"]
+
+    def send(endpoint: Any, request: Any) -> Any:
+        if endpoint._endpoint_prefix != SERVICE:
+            return real(endpoint, request)
+        status, headers, data = _respond(bedrock, request)
+        raw: Any = HTTPResponse(BytesIO(data), headers, status, preload_content=False)
+        return AWSResponse(request.url, status, raw.headers, raw)
+
+    return mock.patch.object(Endpoint, "_send", send)
+
+
+def _answering_async(bedrock: MockBedrock) -> AbstractContextManager[object]:
+    from aiobotocore.awsrequest import AioAWSResponse
+    from aiobotocore.endpoint import AioEndpoint
+
+    real = vars(AioEndpoint)["_send"]
+
+    async def send(endpoint: Any, request: Any) -> Any:
+        if endpoint._endpoint_prefix != SERVICE:
+            return await real(endpoint, request)
+        status, headers, data = _respond(bedrock, request)
+        return AioAWSResponse(request.url, status, headers, _AsyncRaw(request.url, headers, data))
+
+    return mock.patch.object(AioEndpoint, "_send", send)
+
+
+class _AsyncRaw:
+    """Stands for an aiohttp response, and for its `content`."""
+
+    def __init__(self, url: str, headers: dict[str, str], data: bytes) -> None:
+        self.url, self.content, self._data = url, self, data
+        self.raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
+
+    async def read(self, amount: int = -1) -> bytes:
+        end = len(self._data) if amount < 0 else amount
+        piece, self._data = self._data[:end], self._data[end:]
+        return piece
+
+    async def iter_chunks(self) -> AsyncIterator[tuple[bytes, bool]]:
+        yield await self.read(), True
+
+    def at_eof(self) -> bool:
+        return not self._data
+
+    def close(self) -> None:
+        self._data = b""
+
+    async def __aenter__(self) -> "_AsyncRaw":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()

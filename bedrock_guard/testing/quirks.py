@@ -7,9 +7,11 @@ from itertools import pairwise
 from typing import Any
 
 from .api_checks import not_an_object
+from .attachments import ATTACHMENT_QUIRKS
 from .shapes import FROM_MODEL, Json, Refusal, blocks, bodies, kind, messages, tools, turns
+from .signatures import first_bad_signature
 
-QUIRKS: dict[str, Callable[[Json], Refusal | None]] = {}
+QUIRKS: dict[str, Callable[[Json], Refusal | None]] = dict(ATTACHMENT_QUIRKS)
 
 TOKEN_LIMIT = 8192
 
@@ -76,7 +78,7 @@ def _ids_outside(pattern: str) -> Callable[[Json], bool]:
 
 def _has_empty_key(value: Any) -> bool:
     if isinstance(value, dict):
-        return "" in value or _has_empty_key(list(value.values()))
+        return not all(map(str.strip, value)) or _has_empty_key(list(value.values()))
     return isinstance(value, list) and any(map(_has_empty_key, value))
 
 
@@ -104,6 +106,10 @@ def _ttls(request: Json) -> list[str]:
     return [point.get("ttl", "5m") for _, point in _points(request)]
 
 
+def _without_strings(request: Json) -> str:
+    return re.sub(r'"(?:[^"\\]|\\.)*"', '""', json.dumps(request))
+
+
 def _config(request: Json) -> Json:
     return dict(request.get("inferenceConfig", {}))
 
@@ -113,7 +119,36 @@ def _extra(request: Json) -> Json:
 
 
 def _thinking(request: Json) -> bool:
-    return bool(_extra(request).get("thinking", {}).get("type") == "enabled")
+    settings = (_extra(request).get(name) for name in ("thinking", "reasoning_config"))
+    return any(isinstance(each, dict) and each.get("type") == "enabled" for each in settings)
+
+
+def _open_turn_lacks_thinking(request: Json) -> bool:
+    """Whether the first reply since the user last spoke, other than in results, has none."""
+    first = None
+    for message in messages(request):
+        if message["role"] == "user" and not bodies(message["content"], "toolResult"):
+            first = None
+        elif message["role"] == "assistant" and message["content"]:
+            first = first or kind(message["content"][0])
+    return _thinking(request) and first not in (None, "reasoningContent")
+
+
+def _bad_signature(is_bad: Callable[[Json], tuple[int, int] | None]) -> Callable[[Json], Any]:
+    def check(request: Json) -> Refusal | None:
+        if not (at := is_bad(request)):
+            return None
+        text = "messages.{}.content.{}: Invalid `signature` in `thinking` block".format(*at)
+        return Refusal(FROM_MODEL + text, from_model=True)
+
+    return check
+
+
+def _says_stale(request: Json) -> tuple[int, int] | None:
+    for path, reasoning in blocks(request, "reasoningContent"):
+        if "stale" in reasoning.get("reasoningText", {}).get("signature", ""):
+            return int(path.split(".")[1]), int(path.split(".")[3])
+    return None
 
 
 def _choice(request: Json) -> str:
@@ -138,7 +173,29 @@ _quirk(
     FROM_MODEL + "messages: final assistant content cannot end with trailing whitespace",
 )
 
+_quirk(
+    "last-turn-not-user",
+    lambda request: _roles(request)[-1:] in (["assistant"], ["system"]),
+    "The model that you are using requires the last turn in the conversation to be a user message. Add a user message to the conversation and try again.",
+)
+_quirk(
+    "prefill-with-tools",
+    lambda request: tools(request) and _roles(request)[-1:] == ["assistant"],
+    "When using tools, pre-filling the `assistant` response is not supported.",
+)
+_quirk(
+    "assistant-twice",
+    lambda request: ("assistant", "assistant") in pairwise(_roles(request)),
+    FROM_MODEL + _PREFILL,
+)
+_quirk(
+    "system-message",
+    lambda request: "system" in _roles(request),
+    "This model doesn't support system messages. Try again without a system message or use a model that supports system messages.",
+)
+
 # Text
+QUIRKS["takes-whitespace"] = lambda request: None  # lifts a check that most models make
 _quirk(
     "whitespace",
     lambda request: any(text.isspace() for text in _all("text", request)),
@@ -155,7 +212,54 @@ _quirk(
     FROM_MODEL + "The request body is not valid JSON: no low surrogate in string: line 1 column 9",
 )
 
+_quirk(
+    "not-a-number",  # no wording is known, so this one is the stand-in's own
+    lambda request: re.search(r"[:,[] ?-?(NaN|Infinity)[],}]", _without_strings(request)),
+    "The request body is not valid JSON.",
+)
+
 # Tool blocks
+_quirk(
+    "null-json",
+    lambda request: None in bodies(_result_parts(request), "json"),
+    not_an_object("messages.2.content.0.toolResult.content.0.json"),
+)
+_quirk(
+    "empty-key-in-result",
+    lambda request: _has_empty_key(bodies(_result_parts(request), "json")),
+    not_an_object("messages.2.content.0.toolResult.content.0.json"),
+)
+_quirk(
+    "several-texts-in-result",
+    lambda request: any(len(bodies(r["content"], "text")) > 1 for r in _all("toolResult", request)),
+    FROM_MODEL
+    + "The additional field content conflicts with the existing field text. Remove content and try again.",
+)
+_quirk(
+    "media-in-error",
+    lambda request: any(
+        result.get("status") == "error" and {*map(kind, result["content"])} - {"text", "json"}
+        for result in _all("toolResult", request)
+    ),
+    FROM_MODEL
+    + "messages.2.content.0.tool_result: all content must be type `text` if `is_error` is true",
+)
+_quirk(
+    "id-in-two-turns",
+    lambda request: (
+        len({call["toolUseId"] for call in _all("toolUse", request)})
+        < len(_all("toolUse", request))
+    ),
+    FROM_MODEL + "messages.3.content.0: `tool_use` ids must be unique",
+)
+_quirk(
+    "unfinished-server-call",
+    lambda request: (
+        {call["toolUseId"] for call in _all("toolUse", request)}
+        - {r["toolUseId"] for r in _all("toolResult", request)}
+    ),
+    "Expected toolResult blocks at messages.2.content for the following Ids: tooluse_1",
+)
 _quirk("text-after-call", _shape("assistant", "toolUse.* text"), FROM_MODEL + _NO_RESULT)
 _quirk("text-after-call-as-prefill", _shape("assistant", "toolUse.* text"), FROM_MODEL + _PREFILL)
 _quirk(
@@ -220,11 +324,9 @@ _quirk(
     lambda request: any(not thought.get("signature") for thought in _thoughts(request)),
     FROM_MODEL + "messages.1.content.0.thinking.signature: Field required",
 )
-_quirk(
-    "stale-signature",  # the stand-in cannot verify a signature, so a bad one says so itself
-    lambda request: any("stale" in thought.get("signature", "") for thought in _thoughts(request)),
-    FROM_MODEL + "messages.1.content.0: Invalid `signature` in `thinking` block",
-)
+# A signature that the stand-in did not make cannot be verified, so a bad one says so itself.
+QUIRKS["stale-signature"] = _bad_signature(_says_stale)
+QUIRKS["bound-signature"] = _bad_signature(first_bad_signature)
 _quirk(
     "reasoning-only-turn",
     _shape("assistant", "^(reasoningContent ?|space ?)+$"),
@@ -236,7 +338,28 @@ _quirk(
     FROM_MODEL + "messages.1: The final block in an assistant message cannot be `thinking`.",
 )
 
+_quirk(
+    "reasoning-not-first",
+    _shape("assistant", "^(?!reasoningContent).*reasoningContent"),
+    FROM_MODEL
+    + "messages.1.content.0: If an assistant message contains any thinking blocks, the first block must be `thinking` or `redacted_thinking`. Found `text`.",
+)
+_quirk(
+    "thinking-missing",
+    _open_turn_lacks_thinking,
+    FROM_MODEL
+    + "messages.1.content.0.type: Expected `thinking` or `redacted_thinking`, but found `text`. When `thinking` is enabled, a final `assistant` message must start with a thinking block",
+)
+
 # Cache points
+_unsupported("cache-field", "cachePoint", _ttls)
+_unsupported("cache-field-in-tools", "cachePoint", _point_after("toolSpec", "systemTool"))
+_quirk(
+    "cache-after-media",
+    _point_after("image", "document", "pdf", "video"),
+    FROM_MODEL
+    + "Malformed input request: #/messages/0/content/1: extraneous key [cachePoint] is not permitted, please reformat your input and try again.",
+)
 _quirk(
     "cache",
     _ttls,
@@ -286,7 +409,7 @@ _quirk(
 )
 _quirk(
     "temperature-deprecated",
-    lambda request: "temperature" in _config(request),
+    lambda request: _config(request).get("temperature", 1) != 1,
     FROM_MODEL + "`temperature` is deprecated for this model.",
 )
 _quirk(
@@ -296,7 +419,42 @@ _quirk(
 )
 _unsupported("temperature", "temperature", lambda request: "temperature" in _config(request))
 _unsupported("top-p", "topP", lambda request: "topP" in _config(request))
-_unsupported("top-k", "top_k", lambda request: "top_k" in _extra(request))
+_quirk(
+    "top-k",
+    lambda request: "top_k" in _extra(request),
+    FROM_MODEL + "Unknown parameter: 'top_k'.",
+)
+_quirk(
+    "thinking-enabled",
+    _thinking,
+    FROM_MODEL
+    + '"thinking.type.enabled" is not supported for this model. Use "thinking.type.adaptive" and "output_config.effort" to control thinking behavior.',
+)
+_quirk(
+    "budget-above-limit",
+    lambda request: (
+        _extra(request).get("thinking", {}).get("budget_tokens", 0)
+        >= _config(request).get("maxTokens", 10**9)
+    ),
+    FROM_MODEL + "`max_tokens` must be greater than `thinking.budget_tokens`.",
+)
+_quirk(
+    "schema-root-union",
+    lambda request: any(
+        {"oneOf", "allOf", "anyOf"} & spec["inputSchema"]["json"].keys()
+        for spec in bodies(tools(request), "toolSpec")
+    ),
+    FROM_MODEL
+    + "tools.0.custom.input_schema: input_schema does not support oneOf, allOf, or anyOf at the top level",
+)
+_quirk(
+    "strict-max-items",
+    lambda request: any(
+        spec.get("strict") and '"maxItems"' in json.dumps(spec["inputSchema"])
+        for spec in bodies(tools(request), "toolSpec")
+    ),
+    FROM_MODEL + "tools.0.custom: For 'array' type, property 'maxItems' is not supported",
+)
 _quirk(
     "max-tokens",
     lambda request: _config(request).get("maxTokens", 0) > TOKEN_LIMIT,

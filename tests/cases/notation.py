@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from .. import files
+
 PLAIN = "example.plain-model"  # no family: the common ground
 CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
 CLAUDE_3 = "anthropic.claude-3-5-haiku-20241022-v1:0"
@@ -21,19 +23,23 @@ GPT_OSS = "openai.gpt-oss-120b-1:0"
 GPT_5_6 = "us.openai.gpt-5.6-sol"
 QWEN = "qwen.qwen3-32b-v1:0"
 KIMI = "moonshot.kimi-k2-thinking"
+KIMI_K3 = "moonshot.kimi-k3"
+NOVA_LITE = "us.amazon.nova-lite-v1:0"
+NOVA_MICRO = "us.amazon.nova-micro-v1:0"
 PROMPT = "arn:aws:bedrock:us-east-1:123456789012:prompt/ABCDEFGHIJ:1"
 MODELS = [
     *(PLAIN, CLAUDE, CLAUDE_3, SONNET_4, SONNET_4_6, SONNET_5, OPUS_4_8, NOVA, NOVA_PRO, LLAMA),
     *(MISTRAL_LARGE, MISTRAL_SMALL, PIXTRAL, WRITER, DEEPSEEK, GPT_OSS, GPT_5_6, QWEN, KIMI),
+    *(KIMI_K3, NOVA_LITE),
 ]
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(8)
-JPEG = b"\xff\xd8\xff\xe0" + bytes(8)
+PNG, JPEG = files.picture("png"), files.picture("jpeg")
 CP = {"cachePoint": {"type": "default"}}
 CP_1H = {"cachePoint": {"type": "default", "ttl": "1h"}}
 THINKING = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
 
-START, CONTINUE = "[conversation start]", "[continue]"
+START = "[conversation start]"
+CONTINUE = "[continue] (added automatically; the user has said nothing new)"
 NO_OUTPUT = "[tool returned no output]"
 NO_RESULT = "[no result was recorded for this tool call]"
 ATTACHED = "[document attached]"
@@ -75,8 +81,9 @@ def R(signature="signed", text="hmm"):
 REDACTED = {"reasoningContent": {"redactedContent": b"opaque"}}
 
 
-def doc(name="notes", format="txt"):
-    return {"document": {"name": name, "format": format, "source": {"bytes": b"words"}}}
+def doc(name="notes", format="txt", data=None):
+    data = data or (files.pdf() if format == "pdf" else b"words")
+    return {"document": {"name": name, "format": format, "source": {"bytes": data}}}
 
 
 def img(format="png", data=PNG):
@@ -92,7 +99,13 @@ def spec(name="f", schema=None, **fields):
 def req(*messages, tools=None, choice=None, system=None, extra=None, **config):
     """A request. It declares the tool `f` if it has tool blocks, unless `tools` is False."""
     request = {"messages": list(messages)}
-    kinds = {kind for message in messages for block in message["content"] for kind in block}
+    kinds = {
+        kind
+        for message in messages
+        for block in message["content"] or ()
+        for kind in block
+        if block[kind]
+    }
     if tools is None and (choice or kinds & {"toolUse", "toolResult"}):
         tools = [spec()]
     if isinstance(tools, list):
@@ -121,10 +134,17 @@ class Case:
     resends: int = 0
     # False for the few repairs of a shape that this model would have taken.
     fails_unguarded: bool = True
+    # False for values that JSON cannot hold.
+    fits_a_file: bool = True
 
 
 def unchanged(name, request, model=PLAIN):
     return Case(name, "", request, model=model, fails_unguarded=False)
+
+
+def earlier(*content, **options):
+    """A history whose first message holds these blocks."""
+    return req(U("look", *content), A("noted"), U("go on"), **options)
 
 
 def healed(name, rules, model, request, wire, resends=1):

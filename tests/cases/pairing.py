@@ -12,6 +12,7 @@ from .notation import (
     U,
     doc,
     empty,
+    healed,
     img,
     req,
     res,
@@ -181,5 +182,50 @@ CASES = [
     unchanged("server tool", req(U("q"), A(*SERVER, use("a")), U(res("a"), "next")), NOVA),
     unchanged(
         "results in another order", req(U("q"), A(use("a"), use("b")), U(res("b"), res("a")))
+    ),
+    Case(
+        "orphan with an image in the assistant's turn",
+        "orphan-result",
+        req(U("q"), A("t", res("a", "ok", img())), U("next")),
+        req(
+            U("q"),
+            A("t", OUTPUT_TEXT),
+            U("[attached to the tool output above]", img(), "next"),
+            tools=[spec()],
+        ),
+    ),
+    Case(
+        "orphan that holds guarded text",
+        "orphan-result",
+        req(U(res("a", {"guardContent": {"text": {"text": "x"}}}))),
+        req(
+            U(
+                '[tool output] {"toolUseId": "a", "content": '
+                '[{"guardContent": {"text": {"text": "x"}}}]}'
+            ),
+            tools=[spec()],
+        ),
+    ),
+    healed(
+        "one id in two turns, refused",
+        "duplicate-tool-id",
+        "id-in-two-turns",
+        req(U("q"), A(use("a")), U(res("a")), A(use("a")), U(res("a"))),
+        req(U("q"), A(use("a")), U(res("a")), A(use(SECOND_A)), U(res(SECOND_A))),
+    ),
+    healed(
+        "server call cut off before its result",
+        "unanswered-call",
+        "unfinished-server-call",
+        req(U("q"), A(SERVER[0]), U("q")),
+        req(
+            U("q"),
+            A(
+                '[tool call] {"toolUseId": "s", "name": "f", "input": {}, '
+                '"type": "server_tool_use"}'
+            ),
+            U("q"),
+            tools=[spec()],
+        ),
     ),
 ]

@@ -55,4 +55,12 @@ CASES = [
         asking(stopSequences=["END"], maxTokens=9),
         asking(maxTokens=9),
     ),
+    unchanged("the default temperature", asking(temperature=1), OPUS_4_8),
+    healed(
+        "too many tokens, with a thinking budget",
+        "max-tokens",
+        "max-tokens budget-above-limit",
+        asking(maxTokens=64000, extra={"thinking": {"type": "enabled", "budget_tokens": 32000}}),
+        asking(maxTokens=8192, extra={"thinking": {"type": "enabled", "budget_tokens": 4096}}),
+    ),
 ]

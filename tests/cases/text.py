@@ -20,6 +20,11 @@ from .notation import (
     use,
 )
 
+
+def cited(*texts):
+    return {"citationsContent": {"content": [{"text": text} for text in texts]}}
+
+
 CASES = [
     *(
         Case(f"blank text {blank!a}", "blank-text", req(U(blank, "hi")), req(U("hi")))
@@ -135,5 +140,11 @@ CASES = [
             U(res("a", "x\ufffd")),
             system=["\ufffd"],
         ),
+    ),
+    Case(
+        "blank cited text",
+        "blank-text",
+        req(U("q"), A(cited(""), cited("a", " ")), U("q")),
+        req(U("q"), A(cited("a")), U("q")),
     ),
 ]

@@ -21,6 +21,7 @@ from .notation import (
     use,
 )
 
+SAID = '[the assistant said, with this call] "looking"'
 RECEIVED = A("[tool results received]")
 
 
@@ -49,7 +50,7 @@ CASES = [
         OPUS_4_8,
         req(U("q"), A(use("a"), "t"), U(res("a")), A("so")),
         req(U("q"), A("t", use("a")), U(res("a")), A("so"), U(CONTINUE)),
-        resends=2,
+        resends=3,
     ),
     healed(
         "text before a result",
@@ -104,13 +105,13 @@ CASES = [
         "text-beside-call",
         LLAMA,
         req(U("q"), A("looking", use("a")), U(res("a"))),
-        answered_by(U(res("a"))),
+        answered_by(U(res("a", SAID, "ok"))),
     ),
     healed(
         "text in the message before a call",
         "text-beside-call empty-message",
         MISTRAL_LARGE,
         req(U("q"), A("looking"), A(use("a")), U(res("a"))),
-        answered_by(U(res("a"))),
+        answered_by(U(res("a", SAID, "ok"))),
     ),
 ]

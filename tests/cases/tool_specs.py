@@ -1,3 +1,5 @@
+import enum
+
 from .notation import (
     CLAUDE,
     CP,
@@ -31,6 +33,19 @@ def naming(name, *others):
         choice={"tool": {"name": name}},
     )
 
+
+def in_native_fields(name):
+    edits = [{"type": "clear_tool_uses_20250919", "exclude_tools": [name, "other"]}]
+    extra = {"tool_choice": {"type": "tool", "name": name}, "context_management": {"edits": edits}}
+    return declaring(spec(name), extra=extra)
+
+
+class Names(str, enum.Enum):
+    DOTTED = "a.b"
+
+
+PORT, ID = {"type": "string"}, {"type": "integer"}
+LIST = {"type": "object", "properties": {"l": {"type": "array", "maxItems": 2}}}
 
 CASES = [
     Case("no tools", "tool-spec", declaring(), req(U("q"))),
@@ -88,5 +103,83 @@ CASES = [
     ),
     healed(
         "strict tool", "strict-tools", "strict", declaring(spec(strict=True)), declaring(spec())
+    ),
+    Case(
+        "MCP name in the model's own fields",
+        "tool-spec-name",
+        in_native_fields("a.b"),
+        in_native_fields("a_b_823539cb"),
+    ),
+    Case("MCP name from an enum", "tool-spec-name", naming(Names.DOTTED), naming("a_b_823539cb")),
+    healed(
+        "strict tool with a keyword that is refused",
+        "strict-tools",
+        CLAUDE,
+        declaring(spec("f", LIST, strict=True), spec("g", strict=True)),
+        declaring(spec("f", LIST), spec("g", strict=True)),
+    ),
+    healed(
+        "one of two, at the root of a schema",
+        "schema-root-union",
+        CLAUDE,
+        declaring(
+            spec(
+                schema={
+                    "type": "object",
+                    "$defs": {
+                        "id": {"properties": {"id": ID, "key": ID}, "required": ["key", "id"]}
+                    },
+                    "oneOf": [
+                        {"properties": {"key": PORT}, "required": ["key"]},
+                        {"$ref": "#/$defs/id"},
+                    ],
+                }
+            )
+        ),
+        declaring(
+            spec(
+                schema={
+                    "type": "object",
+                    "$defs": {
+                        "id": {"properties": {"id": ID, "key": ID}, "required": ["key", "id"]}
+                    },
+                    "properties": {"key": {"anyOf": [PORT, ID]}, "id": ID},
+                    "required": ["key"],
+                    "description": "The input must match exactly one of: "
+                    '[{"properties": {"key": {"type": '
+                    '"string"}}, "required": ["key"]}, {"$ref": "#/$defs/id"}]',
+                }
+            )
+        ),
+    ),
+    healed(
+        "all of two, at the root of a schema",
+        "schema-root-union",
+        CLAUDE,
+        declaring(
+            spec(
+                schema={
+                    "type": "object",
+                    "allOf": [
+                        {"properties": {"a": ID}, "required": ["a"]},
+                        {"properties": {"b": PORT}, "required": ["b"]},
+                    ],
+                }
+            )
+        ),
+        declaring(
+            spec(
+                schema={
+                    "type": "object",
+                    "properties": {"a": ID, "b": PORT},
+                    "required": ["a", "b"],
+                }
+            )
+        ),
+    ),
+    unchanged(
+        "a union further down",
+        declaring(spec(schema={"type": "object", "properties": {"a": {"anyOf": [PORT, ID]}}})),
+        CLAUDE,
     ),
 ]

@@ -1,6 +1,7 @@
 from .notation import (
     CLAUDE,
     KIMI,
+    MISTRAL_LARGE,
     MISTRAL_SMALL,
     WRITER,
     A,
@@ -84,7 +85,7 @@ CASES = [
         for bad, good in [
             (None, {}),
             ("", {}),
-            ('{"x": 1.5}', {"x": 1.5}),
+            ('{"x": 1.50, "y": 12345678901234567890123}', {"x": 1.5, "y": 12345678901234567890123}),
             *(
                 (value, {"value": value})
                 for value in (
@@ -95,6 +96,7 @@ CASES = [
                     False,
                     '{"x": NaN}',
                     '{"x": 1e999}',
+                    '{"x": 0.12345678901234567890123}',
                     '{"x": 1, "x": 2}',
                 )
             ),
@@ -109,7 +111,7 @@ CASES = [
     ),
     *(
         Case(f"JSON result {text}", "result-json", answered({"json": value}), answered(text))
-        for value, text in [([1, "é"], '[1, "é"]'), (None, "null"), ("", '""'), (0, "0")]
+        for value, text in [([1, "é"], '[1, "é"]'), ("", '""'), (0, "0")]
     ),
     unchanged("status", answered("no", status="error"), CLAUDE),
     healed(
@@ -121,5 +123,34 @@ CASES = [
         WRITER,
         answered("no", status="error"),
         answered("[the tool reported an error]", "no"),
+    ),
+    healed(
+        "null JSON, refused", "result-json", "null-json", answered({"json": None}), answered("null")
+    ),
+    unchanged("null JSON", answered({"json": None}), MISTRAL_LARGE),
+    *(
+        Case(f"text that is {text}", "result-json", answered({"text": value}), answered(text))
+        for value, text in [(0, "0"), (1.5, "1.5"), ([], "[]"), ({"a": True}, '{"a": true}')]
+    ),
+    healed(
+        "key of whitespace",
+        "empty-key",
+        "empty-key",
+        called(use("a", input={" ": 1})),
+        called(use("a", input={"_": 1})),
+    ),
+    healed(
+        "empty key in a result",
+        "empty-key",
+        "empty-key-in-result",
+        answered({"json": {"k": {"": 1}}}),
+        answered({"json": {"k": {"_": 1}}}),
+    ),
+    healed(
+        "several texts in a result",
+        "result-parts",
+        "several-texts-in-result",
+        answered("one", {"json": {}}, "two"),
+        answered("one\ntwo", {"json": {}}),
     ),
 ]

@@ -3,7 +3,10 @@ from .notation import (
     CLAUDE_3,
     CONTINUE,
     CP,
+    LLAMA,
     NOVA,
+    OPUS_4_8,
+    PIXTRAL,
     PROMPT,
     SONNET_4_6,
     START,
@@ -15,6 +18,7 @@ from .notation import (
     healed,
     req,
     res,
+    spec,
     unchanged,
     use,
 )
@@ -129,5 +133,50 @@ CASES = [
         "same-role-twice",
         req(U("a"), U("b"), U("c"), A("d"), A("e"), U("f")),
         req(U("a", "b", "c"), A("d", "e"), U("f")),
+    ),
+    Case("two blank replies", "blank-text empty-message", req(U("q"), A(""), A("")), req(U("q"))),
+    Case(
+        "a user turn after three blank replies",
+        "blank-text empty-message",
+        req(U("q"), A(""), A(""), A(""), U("hello?")),
+        req(U("q", "hello?")),
+    ),
+    *(
+        healed(
+            f"prefill on {model}",
+            "trailing-assistant",
+            model,
+            req(U("q"), A("so"), tools=[spec()]),
+            req(U("q"), A("so"), U(CONTINUE), tools=[spec()]),
+        )
+        for model in (LLAMA, PIXTRAL, "prefill-with-tools")
+    ),
+    healed(
+        "two assistant turns, reported as a prefill",
+        "alternating-roles",
+        OPUS_4_8,
+        req(U("a"), U("b"), A("c"), A("d"), U("e")),
+        req(U("a"), U("b"), A("c", "d"), U("e")),
+    ),
+    healed(
+        "system message refused",
+        "system-role",
+        LLAMA,
+        req(U("q"), S("be brief"), A("a"), U("q")),
+        req(U("q"), U("[system message] be brief"), A("a"), U("q")),
+    ),
+    healed(
+        "system message between a call and its result",
+        "system-role split-results",
+        "system-message",
+        req(U("q"), A(use("a")), S("be brief"), U(res("a"))),
+        req(U("q"), A(use("a")), U(res("a"), "[system message] be brief")),
+    ),
+    healed(
+        "system message last",
+        "system-role",
+        PIXTRAL,
+        req(U("q"), S("one"), A("a"), S("two")),
+        req(U("q"), S("one"), A("a"), U("[system message] two")),
     ),
 ]

@@ -1,3 +1,4 @@
+from .. import files
 from .notation import (
     ATTACHED,
     CLAUDE,
@@ -37,10 +38,8 @@ CASES = [
             ("Łódź  Ærø", "Lodz AEro"),
             ("a\u00a0b\tc", "a b c"),
             ("a  b", "a b"),
-            ("報告", "document"),
             ("", "document"),
             (None, "document"),
-            ("x" * 201, "x" * 200),
         ]
     ),
     Case(
@@ -65,8 +64,8 @@ CASES = [
         req(U("q"), A("t"), U(), A(use("a"), res("a", doc("n")), res("b", doc("n")))),
         req(
             U("q"),
-            A("t", use("a"), '[tool output] {"toolUseId": "b", "content": []}', doc("n")),
-            U(res("a", doc("n (2)"))),
+            A("t", use("a"), '[tool output] {"toolUseId": "b", "content": []}'),
+            U(res("a", doc("n")), "[attached to the tool output above]", doc("n (2)")),
         ),
     ),
     unchanged("underscores and outer spaces in a name", showing(doc(" my_notes [1] ")), CLAUDE),
@@ -90,8 +89,8 @@ CASES = [
             ("jpg", JPEG, "jpeg"),
             ("png", JPEG, "jpeg"),
             ("JPEG", PNG, "png"),
-            ("png", b"GIF89a", "gif"),
-            ("png", b"RIFF\n\0\0\0WEBP", "webp"),
+            ("png", files.picture("gif"), "gif"),
+            ("png", files.picture("webp"), "webp"),
             ("JPG", b"", "jpeg"),
             ("image/png", b"", "png"),
         ]
@@ -124,5 +123,37 @@ CASES = [
         req(U("q"), A(use("a")), U(res("a", img()))),
         req(U("q"), A(use("a")), U(res("a", MOVED)), A("[tool results received]"), U(img())),
         resends=2,
+    ),
+    Case(
+        "names in other scripts",
+        "document-name",
+        showing(doc("契約書.pdf"), doc("Счёт [1].pdf")),
+        showing(
+            '[the next document is named "契約書.pdf"]',
+            doc("pdf"),
+            '[the next document is named "Счёт \\u005b1\\u005d.pdf"]',
+            doc("[1] pdf"),
+        ),
+    ),
+    Case(
+        "name too long, inside a result",
+        "document-name",
+        req(U("q"), A(use("a")), U(res("a", doc("x" * 201)))),
+        req(
+            U("q"),
+            A(use("a")),
+            U(res("a", f'[the next document is named "{"x" * 201}"]', doc("x" * 200))),
+        ),
+    ),
+    healed(
+        "image in an error result",
+        "result-image",
+        CLAUDE,
+        req(U("q"), A(use("a"), use("b")), U(res("a", img(), status="error"), res("b", img()))),
+        req(
+            U("q"),
+            A(use("a"), use("b")),
+            U(res("a", MOVED, status="error"), res("b", img()), img()),
+        ),
     ),
 ]

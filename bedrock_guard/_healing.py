@@ -1,0 +1,186 @@
+"""Decides what to send after each rejection of one call, and what its success has shown. Pure."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ._engine import Outcome, open_draft, repair_request
+from ._plan import Fact, HeldBack, Plan
+from ._request.blocks import Malformed
+from ._request.draft import Draft
+from ._request.values import Json
+from ._rules import ABOUT_ATTACHMENTS, RULES
+from ._rules.errors import ANY_ERROR, Error, Rejection
+from ._rules.rule import Rule, Scope
+
+MAX_RESENDS = 12
+
+# One of a rule's wordings that an error has, and what stood for its wildcards.
+Match = tuple[Rule, str, tuple[str, ...]]
+
+
+class Lesson(NamedTuple):
+    """One rule's answer to an error, which is remembered if the call then succeeds."""
+
+    rule: str
+    facts: frozenset[Fact]
+    scope: Scope
+    shared_messages: int | None = None
+
+
+class Attempt(NamedTuple):
+    lessons: tuple[Lesson, ...]
+    outcome: Outcome
+
+
+class Unhealed(NamedTuple):
+    why: str
+    rule_off: str | None = None
+    is_about_upload: bool = False
+
+
+class Healing:
+    def __init__(
+        self, request: Json, plan: Plan, sent: Outcome, deep: bool = False, refused: int = 0
+    ) -> None:
+        self.request = request
+        self.outcome = sent  # the latest repaired request
+        self._plan, self._deep, self._refused = plan, deep, refused
+        self._first = sent
+        self._sent = [sent.request]
+        # For each error seen: the answers still to try, and the one in use.
+        self._untried: dict[object, Iterator[Attempt]] = {}
+        self._in_use: dict[object, tuple[Lesson, ...]] = {}
+        self._switched_off: dict[object, str] = {}  # the rule that would have answered
+        self._has_sent_own = sent.request is request
+        # While the caller's own request is out: what to do if it fails too.
+        self._waiting: tuple[object, Attempt | Unhealed] | None = None
+
+    @property
+    def is_sending_own(self) -> bool:
+        return self._waiting is not None
+
+    def answer(
+        self, text: str, is_denial: bool = False, may_send_own: Callable[[], bool] = lambda: False
+    ) -> Json | Unhealed:
+        """The request to send next, or why there is none. `is_denial` is for a 403."""
+        if self._waiting:
+            (key, found), self._waiting = self._waiting, None
+        else:
+            key, found = self._find(Error(text), is_denial)
+            is_last_chance = not self._has_sent_own and len(self._sent) >= MAX_RESENDS
+            if isinstance(found, Attempt) and (is_last_chance and may_send_own()):
+                found = Unhealed("the resends ran out")
+            if self._needs_own(found, is_denial) and may_send_own():
+                self._has_sent_own, self._waiting = True, (key, found)
+                self._sent.append(self.request)
+                return self.request
+        if isinstance(found, Unhealed):
+            return found
+        if len(self._sent) > MAX_RESENDS:
+            return Unhealed("the resends ran out")
+        self._in_use[key], self.outcome = found
+        self._sent.append(found.outcome.request)
+        return found.outcome.request
+
+    def lessons(self) -> list[Lesson]:
+        """What the call has shown, given that its last send succeeded."""
+        if self._waiting:
+            held_back = Fact("", HeldBack(frozenset(self._first.counts)))
+            # A fork or a retry that shares the signed part needs the same treatment.
+            draft = open_draft(self.request, self._plan)
+            signed = (block.message for _, block in draft.find("reasoningContent"))
+            shared = max(signed, default=draft.length - 1) + 1
+            return [Lesson("", frozenset([held_back]), Scope.CONVERSATION, shared)]
+        acted = self.outcome.counts
+        lessons = [each for used in self._in_use.values() for each in used if each.rule in acted]
+        if () in self._in_use.values():  # the general rules were enough
+            lessons.append(Lesson("", frozenset([Fact("")]), Scope.MODEL))
+        return lessons
+
+    def draft_sent(self) -> Draft:
+        return self.outcome.draft or open_draft(self.request, self._plan)
+
+    def _needs_own(self, found: Attempt | Unhealed, is_denial: bool) -> bool:
+        """Never worse: the guard's own changes may be all that is wrong."""
+        if self._has_sent_own or any(RULES[name].is_forbidden for name in self._forbidding()):
+            return False
+        if isinstance(found, Unhealed):
+            return not is_denial
+        return any(RULES[each.rule].risks_reasoning for each in found.lessons)
+
+    def _forbidding(self) -> list[str]:
+        # The API model says nothing about the inside of an InvokeModel body.
+        return [] if self._plan.format.is_opaque else list(self._first.counts)
+
+    def _find(self, error: Error, is_denial: bool) -> tuple[object, Attempt | Unhealed]:
+        matches = [
+            (rule, wording, captured)
+            for rule in map(RULES.__getitem__, self._plan.timings)
+            for wording in rule.errors
+            if not (is_denial and wording == ANY_ERROR)
+            and (captured := error.match(wording)) is not None
+        ]
+        # The same wording with another path or number is another error: there was progress.
+        key = (error.path, *((wording, captured) for _, wording, captured in matches))
+        try:
+            if key not in self._untried:
+                self._untried[key] = self._attempts(key, error, matches, is_denial)
+            if attempt := next(self._untried[key], None):
+                return key, attempt
+            is_about_attachments = any(rule in ABOUT_ATTACHMENTS for rule, _, _ in matches)
+            if is_about_attachments and self.draft_sent().new_uploads():
+                return key, Unhealed("a new upload is never replaced by a marker", None, True)
+        except Malformed:
+            pass
+        if name := self._switched_off.get(key):
+            return key, Unhealed(f"the rule {name} answers it, but is off", name)
+        return key, Unhealed("no rule answers it")
+
+    def _attempts(
+        self, key: object, error: Error, matches: list[Match], is_denial: bool
+    ) -> Iterator[Attempt]:
+        """Each answer in place of the one before it, so that a success shows what was needed."""
+        sent, tried = self.draft_sent(), []
+        sent.refused_blocks = self._refused
+        for rule, wording, captured in matches:
+            earlier = [fact.value for fact in self._facts(key) if fact.rule == rule.name]
+            is_off = self._plan.timings[rule.name] == "off"
+            for answer in rule.answers(wording, Rejection(error, captured, sent, earlier)):
+                facts = frozenset(Fact(rule.name, value) for value in answer.facts or (None,))
+                # A 403 is about the caller, whatever it says.
+                scope = Scope.CLIENT if is_denial and answer.scope is Scope.MODEL else answer.scope
+                lesson = Lesson(rule.name, facts, scope, answer.shared_messages)
+                if not answer.facts and rule.assumes is None:
+                    continue
+                attempt = self._try(key, (lesson,), rule.name if is_off else None)
+                if not (attempt and rule.name in attempt.outcome.counts):
+                    continue
+                if is_off:
+                    self._switched_off.setdefault(key, rule.name)
+                    break
+                tried.append(lesson)
+                yield attempt
+        if len(tried) > 2:  # nothing shows which of so many were needed
+            tried = [each._replace(scope=Scope.CONVERSATION) for each in tried]
+        if len(tried) > 1 and (attempt := self._try(key, tuple(tried))):
+            yield attempt
+        # A body that went out unread gets the general rules, whatever the error.
+        if not (tried or is_denial) and (attempt := self._try(key, ())):
+            yield attempt
+
+    def _facts(self, but_for: object) -> set[Fact]:
+        in_use = (used for key, used in self._in_use.items() if key != but_for)
+        return {fact for used in in_use for lesson in used for fact in lesson.facts}
+
+    def _try(
+        self, key: object, lessons: tuple[Lesson, ...], on: str | None = None
+    ) -> Attempt | None:
+        plan = self._plan
+        if on:
+            plan = Plan(
+                plan.format, {**plan.options, on: "on-rejection"}, plan.is_offline, plan.facts
+            )
+        plan = plan.knowing(self._facts(key).union(*(each.facts for each in lessons)))
+        outcome = repair_request(self.request, plan, self._deep, self._refused)
+        is_new = outcome.request is not self.request and outcome.request not in self._sent
+        return Attempt(lessons, outcome) if is_new else None

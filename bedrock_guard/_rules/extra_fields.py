@@ -1,0 +1,93 @@
+"""Keys that SDKs and stream assemblers leave on the blocks of an Anthropic body."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .._request.blocks import Block
+from .._request.draft import Draft
+from .._request.scan import CALL_INPUT, EXTRA_KEY
+from .._request.values import dig, without
+from .errors import Rejection
+from .rule import Changes, Facts, rule
+
+_ANY_BLOCK = "*"
+
+
+@dataclass(frozen=True)
+class ExtraKey:
+    holder: str  # a block's type, "custom" for a tool, "ephemeral", "system" or "messages"
+    key: str
+
+
+def _key_named(rejection: Rejection) -> Iterator[ExtraKey]:
+    *way, key = rejection.captured[0].split(".")
+    holders = [step for step in way if not step.isdecimal()]
+    if key == "cache_control" and way[-1:] in (["thinking"], ["redacted_thinking"]):
+        return  # cache-point moves it
+    is_in_a_list = len(way) > 1 and way[0] in ("messages", "system", "tools")
+    if is_in_a_list and key != "strict" and not {"input", "input_schema"} & {*way, key}:
+        yield ExtraKey("custom" if holders[-1] == "tools" else holders[-1], key)
+
+
+_USUAL = (
+    *(ExtraKey(_ANY_BLOCK, key) for key in ("index", "partial_json", "parsed_output")),
+    ExtraKey("text", "id"),
+)
+
+
+@rule(
+    "extra-field",
+    "always",
+    flags=(EXTRA_KEY,),
+    assumes=_USUAL,
+    errors={"<word>: Extra inputs are not permitted": _key_named},
+)
+def extra_field(draft: Draft, facts: Facts) -> Changes:
+    """A block has a key that Claude does not take, such as a stream assembler's `index`.
+
+    `index`, `partial_json`, `parsed_output`, and `id` on text are dropped after any rejection.
+    Another key is dropped from every block of the kind that the error names. That is never done
+    inside `input` or `input_schema`, for `strict`, or for a top-level parameter. Where a call's
+    input is only in `partial_json`, it is kept as the input.
+    """
+    keys: dict[str, set[str]] = {}
+    for fact in facts:
+        keys.setdefault(fact.holder, set()).add(fact.key)
+    is_usual = facts.issubset(_USUAL)
+    turns = draft.flagged(EXTRA_KEY) if is_usual else [draft.tools, draft.system, *draft.messages()]
+    for turn in turns:
+        if turn.role and (found := keys.get("messages", set()) & turn.source.keys()):
+            turn.source = without(turn.source, *found - {"role", "content"})
+            yield turn, "dropped a key that the model does not take"
+        for blocks in (turn.blocks, *(block.parts for block in turn.blocks)):
+            for block, following in zip(blocks, [*blocks[1:], None], strict=False):
+                unwanted = set(keys.get(_holder(block), ()))
+                if turn.role and block.kind != "cachePoint":
+                    unwanted |= keys.get(_ANY_BLOCK, set())
+                elif turn.path == "system" and block.kind != "cachePoint":
+                    unwanted |= keys.get("system", set()) | keys.get(_ANY_BLOCK, set())
+                if "cache_control" in unwanted and following and following.kind == "cachePoint":
+                    draft.replace(turn, following)
+                if _drop(block, unwanted - {"type"}):
+                    draft.flag(turn, CALL_INPUT)
+                    yield block, "dropped a key that the model does not take"
+
+
+def _holder(block: Block) -> str:
+    if block.kind == "cachePoint":
+        return "ephemeral"
+    return "custom" if block.kind == "toolSpec" else str(dig(block.source, "type"))
+
+
+def _drop(block: Block, unwanted: set[str]) -> bool:
+    written = block.body if block.kind == "cachePoint" else block.source
+    if block.kind == "looseValue" or not written or unwanted.isdisjoint(written):
+        return False
+    is_unchanged = block.body is block.original
+    if block.kind in ("toolUse", "toolResult", "toolSpec", "cachePoint") or block.body is written:
+        block.body = without(block.body, *unwanted - {"name", "content"})
+        block.original = block.body if is_unchanged else block.original
+    if block.kind == "toolUse" and not block.body.get("input") and written.get("partial_json"):
+        block.update(input=written["partial_json"])
+    block.source = block.source and without(block.source, *unwanted)
+    return True

@@ -1,0 +1,224 @@
+"""Histories that no longer fit the model's context window.
+
+There is no tokenizer here. Sizes are in characters, and the error gives the ratio to cut by.
+"""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+
+from .._request.blocks import ASSISTANT, ATTACHMENTS, USER, Block, Turn
+from .._request.draft import Draft
+from .._request.files import TEXT_FORMATS, size_of
+from .errors import Rejection
+from .helpers.markers import Reason, take_out, uncite
+from .helpers.quoting import quote, text_for
+from .rule import Answer, Changes, Facts, Scope, rule
+from .sampling import SMALLEST_BUDGET, lower_max_tokens, max_tokens_of
+from .thinking import thinking_places
+
+TURNS_REMOVED = "[earlier messages were removed here, as the conversation is too long]"
+
+_SHARE_OF_WINDOW = 0.75  # the rest is for turns to come
+_BLIND_CUT = 0.65  # for an error with no numbers: the first size that fits is above half
+_BLIND_CUTS = 12
+_SHORTEST_RESULT = 1000
+_LARGEST_BODY = 30 * 10**6  # above about this, "too long" means the body's bytes
+_SIZE_OF_AN_IMAGE = 6000
+_OVERHEAD = 25  # of a block or a message
+_CHARACTERS_TO_A_TOKEN = 3
+
+Cutting = Generator[tuple[Block | Turn, str], None, int]  # returns the size that it saved
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The first messages get this much room. Later ones do not count, so the cut stays the same."""
+
+    messages: int
+    size: int
+    by_bytes: bool
+
+
+@dataclass(frozen=True)
+class MaxTokens:
+    limit: int
+
+
+def _size(block: Block, by_bytes: bool) -> int:
+    if block.kind in ATTACHMENTS and (size := size_of(block.body)):
+        if by_bytes:
+            return size * 4 // 3
+        if block.body.get("format") in TEXT_FORMATS:
+            return size
+        return _SIZE_OF_AN_IMAGE if block.kind == "image" else max(_SIZE_OF_AN_IMAGE, size // 10)
+    if block.kind == "toolResult":
+        return 2 * _OVERHEAD + sum(_size(part, by_bytes) for part in block.parts)
+    return 0 if block.kind == "cachePoint" else _OVERHEAD + len(str(block.body))
+
+
+def _total(turns: list[Turn], by_bytes: bool) -> int:
+    return sum(_OVERHEAD + sum(_size(block, by_bytes) for block in t.blocks) for t in turns)
+
+
+def _size_sent(sent: Draft, by_bytes: bool = False) -> int:
+    return _total([sent.tools, sent.system, *sent.messages()], by_bytes)
+
+
+def _cuts(sent: Draft, share: float, *also: MaxTokens, by_bytes: bool = False) -> Iterator[Answer]:
+    size = _size_sent(sent, by_bytes) * share
+    for count in range(_BLIND_CUTS):
+        fit = Fit(sent.length, int(size * _BLIND_CUT**count), by_bytes)
+        yield Answer((fit, *also), Scope.CONVERSATION)
+
+
+def _blindly(rejection: Rejection) -> Iterator[Answer]:
+    sent = rejection.sent
+    blobs = sum(_size(block, True) for _, block in sent.find(*ATTACHMENTS))
+    if blobs > _LARGEST_BODY * _SHARE_OF_WINDOW and _size_sent(sent, True) > _LARGEST_BODY:
+        share = _SHARE_OF_WINDOW * _LARGEST_BODY / _size_sent(sent, True)
+        return _cuts(sent, share, by_bytes=True)
+    return _cuts(sent, _BLIND_CUT)
+
+
+def _by_ratio(rejection: Rejection) -> Iterator[Answer]:
+    used, window = rejection.numbers
+    return _cuts(rejection.sent, _SHARE_OF_WINDOW * min(1, window / max(used, 1)))
+
+
+def _with_output(sent: Draft, used: int, asked: int, window: int) -> Iterator[Answer]:
+    """Input and output share the window."""
+    least = 2 * SMALLEST_BUDGET if thinking_places(sent) else min(256, window // 50 + 2)
+    if window - used >= least:
+        limit = min(
+            int((window - used) * _SHARE_OF_WINDOW), asked // 2 if asked > window else asked
+        )
+        yield Answer((MaxTokens(limit if limit < asked else asked // 2),), Scope.CONVERSATION)
+    output = min(asked, window // 4)
+    room = min(window * _SHARE_OF_WINDOW, (window - output) * 0.9)
+    yield from _cuts(sent, min(room / max(used, 1), 0.9), MaxTokens(output))
+
+
+def _input_and_output(rejection: Rejection) -> Iterator[Answer]:
+    if not (numbers := rejection.error.match("context limit: <n> + <n> > <n>")):
+        return _blindly(rejection)
+    return _with_output(rejection.sent, *map(int, numbers))
+
+
+def _window_given(rejection: Rejection) -> Iterator[Answer]:
+    sent, error, [window] = rejection.sent, rejection.error, rejection.numbers
+    _, asked = max_tokens_of(sent) or ((), 0)
+    count = error.match(" <n> input tokens") or error.match("(<n> in the messages")
+    if count and not error.match("at least <n> input tokens"):
+        return _with_output(sent, int(count[0]), asked, window)
+    # A count after "at least" is only a floor, so it takes an estimate.
+    estimate = max(_size_sent(sent) // _CHARACTERS_TO_A_TOKEN, int(count[0]) if count else 0)
+    if estimate * _SHARE_OF_WINDOW > window or not (count and asked):
+        return _cuts(sent, _BLIND_CUT)
+    return _with_output(sent, min(estimate, (window + int(count[0])) // 2), asked, window)
+
+
+@rule(
+    "context-overflow",
+    "off",
+    assumes=None,
+    errors={
+        "Input is too long for requested model": _blindly,
+        "Input Tokens Exceeded": _blindly,
+        "prompt is too long: <n> tokens > <n> maximum": _by_ratio,
+        "too many total text bytes: <n> > <n>": _by_ratio,
+        "Input length (<n>) exceeds model's maximum context length (<n>)": _by_ratio,
+        "prompt tokens (<n>) exceed model maximum (<n>)": _by_ratio,
+        "This model's maximum context length is <n> tokens": _window_given,
+        "input length and `max_tokens` exceed context limit": _input_and_output,
+    },
+)
+def context_overflow(draft: Draft, facts: Facts) -> Changes:
+    """The request is too long. This rule is off, as several frameworks compact on that error.
+
+    Where the input alone fits, `maxTokens` is lowered. Otherwise the oldest large results are cut
+    to their head and tail, old attachments get a marker, and last, whole old turns give way to a
+    marker. The system prompt and the first and last user messages stay. About a quarter of the
+    window is left for turns to come, and those turns go out with the same cuts.
+    """
+    if limits := [fact.limit for fact in facts if isinstance(fact, MaxTokens)]:
+        yield from lower_max_tokens(draft, min(limits), "the room that is left,")
+    fits = [fact for fact in facts if isinstance(fact, Fit)]
+    for by_bytes in (True, False):
+        if same := [fit for fit in fits if fit.by_bytes is by_bytes]:
+            yield from _fit(draft, max(same, key=lambda fit: (fit.messages, -fit.size)))
+
+
+def _fit(draft: Draft, fit: Fit) -> Changes:
+    turns = [turn for turn in draft.messages() if turn.position < fit.messages - 0.75]
+    excess = _total([draft.tools, draft.system, *turns], fit.by_bytes) - fit.size
+    last_user = max((n for n, turn in enumerate(turns) if turn.role == USER), default=0)
+    old, newest = turns[:last_user], turns[last_user:]
+    if not fit.by_bytes:
+        excess -= yield from _shorten(draft, old, excess)
+    excess -= yield from _mark(draft, old, excess, fit.by_bytes)
+    if not fit.by_bytes:
+        # The model is waiting for the newest results, but they may be what overflowed.
+        beyond_half = _total(newest, False) - fit.size // 2
+        others = _total(old, False)
+        needed = excess if others < fit.size // 2 else min(excess, beyond_half)
+        excess -= yield from _shorten(draft, newest, needed)
+        excess -= yield from _drop_turns(draft, turns[: last_user + 1], excess)
+    yield from _mark(draft, newest, excess, fit.by_bytes)
+
+
+def _shorten(draft: Draft, turns: list[Turn], excess: int) -> Cutting:
+    saved = 0
+    for turn, result in draft.find("toolResult", turns=turns):
+        if saved >= excess:
+            break
+        parts = [part for part in result.parts if part.kind in ("text", "json")]
+        text = "\n".join(p.body if isinstance(p.body, str) else quote(p.body, p) for p in parts)
+        half = max(_SHORTEST_RESULT, len(text) - (excess - saved) - 100) // 2
+        if (cut := len(text) - 2 * half) >= 99:
+            note = f"\n[{cut} characters were removed here, as the conversation is too long]\n"
+            before = _size(result, False)
+            draft.replace(turn, parts[0], text_for(parts[0], text[:half] + note + text[-half:]))
+            for part in parts[1:]:
+                draft.replace(turn, part)
+            draft.settle()
+            saved += before - _size(result, False)
+            yield result, "cut a tool result to its head and tail"
+    return saved
+
+
+def _mark(draft: Draft, turns: list[Turn], excess: int, by_bytes: bool) -> Cutting:
+    saved, chosen, new_uploads = 0, [], draft.new_uploads()
+    for turn, block in draft.find(*ATTACHMENTS, turns=turns):
+        if saved < excess and block.path not in new_uploads:
+            saved += _size(block, by_bytes) - 4 * _OVERHEAD
+            chosen.append((turn, block))
+    yield from take_out(draft, chosen, Reason.NO_ROOM)
+    draft.settle()
+    return saved
+
+
+def _drop_turns(draft: Draft, turns: list[Turn], excess: int) -> Cutting:
+    """A reply goes together with the user's answer to it, which keeps calls with their results."""
+    rounds: list[list[Turn]] = [[]]
+    for turn in turns:
+        if turn.role == ASSISTANT and any(each.role == USER for each in rounds[-1][::-1]):
+            rounds.append([])
+        rounds[-1].append(turn)
+    spoken = [turn for turn in turns if turn.role == USER and not turn.of("toolResult")]
+    saved, kept = 0, rounds[0]
+    marked: list[Turn] | None = None
+    for each in rounds[1:-1]:
+        if saved >= excess:
+            break
+        if spoken and spoken[-1] in each:  # the request that the open tool turn works on
+            kept = each
+            continue
+        if marked is not kept:
+            marked, user = kept, [turn for turn in kept if turn.role == USER][-1]
+            user.blocks.append(Block("text", TURNS_REMOVED, each[0].path))
+        yield from uncite(draft, [block for _, block in draft.find("document", turns=each)])
+        saved += _total(each, False)
+        for turn in each:
+            draft.drop(turn)
+            yield turn, "dropped an old message"
+    return saved

@@ -1,0 +1,264 @@
+"""Attachments that a model cannot read: mislabelled, broken, or of a kind that it does not take."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from io import BytesIO
+from zipfile import BadZipFile, ZipFile
+
+from .._request.blocks import ASSISTANT, ATTACHMENTS, Block
+from .._request.draft import Draft, Found
+from .._request.files import IMAGE_FORMATS, TEXT_FORMATS, bytes_of, file_type, size_of
+from .._request.identity import Fingerprint, fingerprint, size_in_fingerprint
+from .._request.values import dig
+from .errors import WRONG_IMAGE_LABEL, WRONG_IMAGE_TYPE, Rejection
+from .helpers import pictures
+from .helpers.markers import Reason, decoded, must_stay, take_out, uncite
+from .rule import Answer, Changes, Facts, Finder, Scope, rule
+
+_DOCUMENT_FORMATS = ("pdf", "doc", "docx", "xls", "xlsx", *TEXT_FORMATS)
+_SPELLINGS = {"htm": "html", "markdown": "md", "text": "txt", "plain": "txt"}
+_BAD_DOCUMENT = (
+    "The PDF specified was not valid",
+    "The document source bytes could not be parsed as the specified format",
+    "The detected filetype is ... but the provided filetype was",
+    "Unsupported MIME type",
+    "document.format' failed to satisfy constraint",
+)
+
+
+@dataclass(frozen=True)
+class Refused:
+    fingerprint: Fingerprint
+    reason: Reason = Reason.UNREADABLE
+
+
+def _known(draft: Draft, facts: Facts) -> dict[Found, Reason]:
+    reasons = {fact.fingerprint: fact.reason for fact in facts if isinstance(fact, Refused)}
+    sizes = {each.size for each in reasons}
+    found = (f for f in draft.find(*ATTACHMENTS) if size_in_fingerprint(f[1]) in sizes)
+    return {f: reason for f in found if (reason := reasons.get(fingerprint(f[1])))}
+
+
+def _true_format(document: Block) -> str | None:
+    """The label that a document should have, where that is known."""
+    data, given = bytes_of(document.body), document.body.get("format")
+    kind = file_type(data)
+    if data and kind == "zip":
+        try:
+            folders = {name.partition("/")[0] for name in ZipFile(BytesIO(data)).namelist()}
+        except (BadZipFile, ValueError, NotImplementedError):
+            return None
+        return "xlsx" if "xl" in folders else "docx" if "word" in folders else None
+    if kind in ("pdf", *IMAGE_FORMATS, *pictures.CONVERTIBLE):
+        return kind
+    spelled = str(given).strip(" .").lower().rpartition("/")[2]
+    if (spelled := _SPELLINGS.get(spelled, spelled)) in _DOCUMENT_FORMATS:
+        return spelled
+    return "txt" if data and decoded(data) else None  # such as source code, or JSON
+
+
+def _mislabelled(rejection: Rejection) -> Iterator[Answer]:
+    documents = [block for _, block in rejection.sent.find("document")]
+    wrong = [
+        each for each in documents if _true_format(each) not in (None, each.body.get("format"))
+    ]
+    # A model may take anything as text, so those are suspected last.
+    surely = [each for each in wrong if each.body.get("format") not in TEXT_FORMATS]
+    for blocks in filter(None, (surely, wrong)):
+        yield Answer(tuple(Refused(fingerprint(block)) for block in blocks), Scope.ATTACHMENT)
+
+
+@rule(
+    "document-format",
+    "on-rejection",
+    assumes=None,
+    errors=dict.fromkeys(_BAD_DOCUMENT, _mislabelled),
+)
+def document_format(draft: Draft, facts: Facts) -> Changes:
+    """A document's `format` is misspelt, such as `PDF` or `.pdf`, or its bytes contradict it.
+
+    The label is taken from the bytes if they are a PDF, a Word file or an Excel file. Text with an
+    unknown label becomes `txt`. An image becomes an image block.
+    """
+    images = {}
+    for turn, block in _known(draft, facts):
+        label = _true_format(block) if block.kind == "document" else None
+        source = block.body["source"]
+        if label in pictures.CONVERTIBLE:
+            source = {"bytes": (data := pictures.as_png(block.body))}
+            label = "png" if data else None
+        if label in IMAGE_FORMATS:
+            images[turn, block] = block.as_kind("image", {"format": label, "source": source})
+        elif label and label != block.body.get("format"):
+            block.update(format=label)
+            yield block, f"labelled a document as {label}"
+    yield from uncite(draft, [block for _, block in images])
+    for (turn, block), image in images.items():
+        draft.replace(turn, block, image)
+        yield block, "sent a document that is an image as an image"
+
+
+@dataclass(frozen=True)
+class Place:
+    """A kind of attachment, directly in a message or inside a result. A model may take only one."""
+
+    kind: str
+    in_result: bool
+
+
+def _place_of(block: Block) -> Place:
+    return Place(block.kind, block.home.count("content") > 1)
+
+
+def _in_s3(*kinds: str) -> Callable[[Rejection], list[Place]]:
+    def places(rejection: Rejection) -> list[Place]:
+        blocks = [*rejection.named(*kinds), *(block for _, block in rejection.sent.find(*kinds))]
+        return list(dict.fromkeys(_place_of(block) for block in blocks if _is_in_s3(block)))
+
+    return places
+
+
+def _is_in_s3(block: Block) -> bool:
+    return dig(block.body, "source", "s3Location") is not None
+
+
+def _is_broken_document(block: Block) -> bool:
+    data, label = bytes_of(block.body), block.body.get("format")
+    if data is None or label not in _DOCUMENT_FORMATS:
+        return label is not None and label not in _DOCUMENT_FORMATS
+    if label == "pdf":
+        return b"%PDF" not in data[:1024] or b"%%EOF" not in data
+    if label in ("docx", "xlsx"):
+        return file_type(data) != "zip" or _true_format(block) != label
+    if label in ("doc", "xls"):
+        return file_type(data) != "office"
+    return b"\0" in data
+
+
+def _is_locked(block: Block) -> bool:
+    return block.body.get("format") == "pdf" and b"/Encrypt" in (bytes_of(block.body) or b"")
+
+
+def _is_reencoded(block: Block) -> bool:
+    return any(block.body.get(key) is not block.original.get(key) for key in ("format", "source"))
+
+
+def _suspects(kind: str, reason: Reason, *tests: Callable[[Block], bool]) -> Finder:
+    """Finds the refused attachments: by local tests, then by the path, then by guessing."""
+
+    def answers(rejection: Rejection) -> Iterator[Answer]:
+        sent = rejection.sent
+        found = sent.find(kind)
+        blocks, new_uploads = [block for _, block in found], sent.new_uploads()
+
+        def is_stuck(block: Block) -> bool:
+            return must_stay(block, reason, new_uploads) and not pictures.as_png(block.body)
+
+        def answer(chosen: list[Block], is_guess: bool) -> Answer:
+            facts = tuple(Refused(fingerprint(block), reason) for block in chosen)
+            return Answer(facts, Scope.CONVERSATION if is_guess else Scope.ATTACHMENT)
+
+        for test in tests:
+            if failing := list(filter(test, blocks)):
+                yield answer(failing, False)
+                if any(map(is_stuck, failing)):
+                    return  # the error is the caller's to see
+        # Offline, the error may be about the caller's own request, and already cured.
+        if sent.is_offline and any(map(_is_reencoded, blocks)):
+            return
+        if named := rejection.named(kind):
+            yield answer(named, len(named) > 1)
+        if reason is not Reason.TOO_LARGE:
+            replies = (turn.position for turn in sent.messages() if turn.role == ASSISTANT)
+            last_reply = max(replies, default=-1)
+            recent = [block for turn, block in found if turn.position > last_reply]
+            yield from (answer(each, len(each) > 1) for each in (recent, blocks) if each)
+
+    return answers
+
+
+def _too_large(rejection: Rejection) -> Iterator[Answer]:
+    def over(unit: int, pdfs_too: bool) -> Callable[[Block], bool]:
+        limit = float(rejection.captured[0]) * unit
+        return lambda b: size_of(b.body) > limit and (pdfs_too or b.body.get("format") != "pdf")
+
+    # Some models take larger PDFs, and the error does not say which megabyte it means.
+    tests = [over(unit, pdfs_too) for unit in (2**20, 10**6) for pdfs_too in (False, True)]
+    return _suspects("document", Reason.TOO_LARGE, *tests)(rejection)
+
+
+_BROKEN_IMAGE = _suspects("image", Reason.UNREADABLE, lambda block: pictures.is_broken(block.body))
+
+
+def _wrong_type(rejection: Rejection) -> Iterator[Answer]:
+    """No guessing here: the error is about a label, and image-format has tried those."""
+    images = [block for _, block in rejection.sent.find("image")]
+    types = {b: file_type(d) if (d := bytes_of(b.body, 30)) else b.body["format"] for b in images}
+    if wrong := [block for block, kind in types.items() if kind not in IMAGE_FORMATS]:
+        yield Answer(tuple(Refused(fingerprint(block)) for block in wrong), Scope.ATTACHMENT)
+
+
+@rule(
+    "refused-attachment",
+    "on-rejection",
+    assumes=None,
+    errors={
+        "Could not process image": _BROKEN_IMAGE,
+        "Failed to sanitize image": _BROKEN_IMAGE,
+        WRONG_IMAGE_LABEL: _wrong_type,
+        WRONG_IMAGE_TYPE: _wrong_type,
+        "The PDF specified is password protected": _suspects("document", Reason.LOCKED, _is_locked),
+        "The maximum document size is <n> MB": _too_large,
+        "document.source.type: Field required": _in_s3("document"),
+        "This model doesn't support the s3Uri field": _in_s3(*ATTACHMENTS),
+        **dict.fromkeys(
+            _BAD_DOCUMENT, _suspects("document", Reason.UNREADABLE, _is_broken_document)
+        ),
+    },
+)
+def refused_attachment(draft: Draft, facts: Facts) -> Changes:
+    """The model cannot read an attachment: it is corrupt, locked, too large, or in S3.
+
+    The guard looks for it by a local test, then by the error's path, then among those added since
+    the last reply, and last among all of its kind. A BMP or TIFF is converted to PNG, and a text
+    document that is not too large is sent as labelled text. Any other gets a marker, unless it is a
+    new upload.
+    """
+    refused = _known(draft, facts)
+    for found in draft.find(*(fact.kind for fact in facts if isinstance(fact, Place))):
+        if _is_in_s3(found[1]) and _place_of(found[1]) in facts:
+            refused[found] = Reason.IN_S3
+    for turn, block in list(refused):
+        if block.kind == "image" and (data := pictures.as_png(block.body)):
+            del refused[turn, block]
+            block.update(format="png", source={"bytes": data})
+            yield block, "converted an image to PNG"
+    for reason in dict.fromkeys(refused.values()):
+        yield from take_out(draft, [each for each in refused if refused[each] is reason], reason)
+
+
+def _all(kind: str) -> Finder:
+    def answers(rejection: Rejection) -> Iterator[Answer]:
+        yield Answer(tuple({_place_of(block) for _, block in rejection.sent.find(kind)}))
+
+    return answers
+
+
+@rule(
+    "unsupported-media",
+    "on-rejection",
+    assumes=None,
+    errors={
+        "This model doesn't support the image content block": _all("image"),
+        "This model doesn't support the video content block": _all("video"),
+        "This model doesn't support documents": _all("document"),
+        "ContentBlock object at ... must set one of the following keys": _all("audio"),
+    },
+)
+def unsupported_media(draft: Draft, facts: Facts) -> Changes:
+    """The model takes no images, no videos, no documents or no audio.
+
+    Text documents are sent as labelled text. The rest get a marker, unless they are new uploads.
+    """
+    found = draft.find(*{fact.kind for fact in facts})
+    return take_out(draft, (f for f in found if _place_of(f[1]) in facts), Reason.UNSUPPORTED)

@@ -1,0 +1,251 @@
+"""Values that storage and stream assembly leave behind. botocore refuses nearly all of them."""
+
+import re
+from base64 import b64decode
+from collections.abc import Mapping, Set
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum, auto
+from math import isfinite
+from operator import is_
+from typing import Any, SupportsBytes
+from uuid import UUID
+
+from .._request import exact_json
+from .._request.blocks import ATTACHMENTS, KINDS, Block
+from .._request.draft import Draft
+from .._request.files import HEAD_LENGTH, TEXT_FORMATS, file_type
+from .._request.scan import BLOB, EMPTY, STORED
+from .._request.values import Keys, dig, with_value
+from .errors import ANY_ERROR
+from .helpers.quoting import text_for
+from .rule import Answer, Changes, Facts, Scope, rule
+from .text import NO_OUTPUT
+
+_UNKNOWN = "SDK_UNKNOWN_MEMBER"
+# None in these fields is a value, or another rule's business.
+_KEEP_NULL = {
+    "toolUse": ("toolUseId", "name", "input"),
+    "toolResult": ("toolUseId", "content"),
+    "document": ("name",),
+    "image": ("format",),
+}
+_LONGEST_INTEGER = 4000  # digits; Python will not write many more
+_DATA_URL = re.compile(rb"\s*data:[^,]{0,200};base64,")
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+
+
+class Numbers(Enum):
+    NOT_FINITE = auto()
+
+
+@rule("null-field", "always", flags=(STORED,), errors=[])
+def null_field(draft: Draft, facts: Facts) -> Changes:
+    """A block is `{}` or `SDK_UNKNOWN_MEMBER`, or has `None` for an optional field or another kind.
+
+    It is dropped, or only that field. So is a message's `content` of `None`. An old botocore has
+    already discarded what an unknown member held.
+    """
+    for turn in draft.flagged(STORED):
+        if turn.source["content"] is None and not turn.blocks:
+            draft.flag(turn, EMPTY)
+            yield turn, "read a content of None as empty"
+        for block in [each for outer in turn.blocks for each in (outer, *outer.parts)]:
+            if block.source is None:
+                continue
+            body = block.body
+            if block.kind in KINDS and block.kind not in ("text", "json"):
+                body = _without_nulls(body, _KEEP_NULL.get(block.kind, ()))
+            if _holds_nothing(block, body):
+                draft.replace(turn, block)
+                yield block, "dropped a block that holds nothing"
+            elif body is not block.body or (block.kind and len(block.source) > 1):
+                block.body, block.source = body, None
+                draft.flag(turn, block.kind)
+                draft.replace(turn, block, block)
+                yield block, "dropped fields that hold nothing"
+
+
+def _holds_nothing(block: Block, body: Any) -> bool:
+    if block.kind == "reasoningContent" or block.kind == "citationsContent":
+        return not body
+    keys = block.source.keys()
+    if block.kind in ("text", "json") or any(
+        value is not None for key, value in block.source.items() if key != _UNKNOWN
+    ):
+        return False
+    return not keys or not keys.isdisjoint((*KINDS, _UNKNOWN))
+
+
+def _without_nulls(value: Any, keep: tuple[str, ...] = ()) -> Any:
+    """`value` itself if it has none."""
+    if isinstance(value, list):
+        items = [_without_nulls(item) for item in value]
+        items = [new for new, old in zip(items, value, strict=True) if new or new is old]
+        return value if len(items) == len(value) and all(map(is_, items, value)) else items
+    if not isinstance(value, dict):
+        return value
+    fields = {}
+    for key, old in value.items():
+        new = old if key in keep else _without_nulls(old)
+        if key in keep or not (new is None or key == _UNKNOWN or (new == {} and new is not old)):
+            fields[key] = new
+    is_same = len(fields) == len(value) and all(map(is_, fields.values(), value.values()))
+    return value if is_same else fields
+
+
+@rule(
+    "missing-field",
+    "always",
+    flags=(STORED,),
+    errors=["thinking.thinking: Field required"],
+)
+def missing_field(draft: Draft, facts: Facts) -> Changes:
+    """A call has no `input`, reasoning has no `text`, or a result has no `content`.
+
+    They become `{}`, `""` and `[tool returned no output]`. Reasoning with neither text nor a
+    signature is dropped.
+    """
+    kinds = ("toolUse", "toolResult", "reasoningContent")
+    for turn, block in draft.find(*kinds, turns=draft.flagged(STORED)):
+        thought = block.body.get("reasoningText")
+        if block.kind == "toolUse" and "input" not in block.body:
+            block.update(input={})
+            yield block, "gave a tool call an empty input"
+        elif block.kind == "toolResult" and "content" not in block.body:
+            block.update(content=[])
+            block.parts = [text_for(block, NO_OUTPUT)]
+            yield block, f"gave a tool result the content {NO_OUTPUT}"
+        elif isinstance(thought, dict) and thought.get("text") is None:
+            if thought.get("signature"):
+                block.update(reasoningText={**thought, "text": ""})
+                yield block, "gave signed reasoning an empty text"
+            elif thought.keys() <= {"text", "signature"}:
+                draft.replace(turn, block)
+                yield block, "dropped reasoning that holds nothing"
+
+
+@rule(
+    "json-value",
+    "always",
+    flags=(STORED,),
+    errors={ANY_ERROR: [Answer((Numbers.NOT_FINITE,), Scope.CONVERSATION)]},
+)
+def json_value(draft: Draft, facts: Facts) -> Changes:
+    """A tool's input or result holds a `Decimal`, date, time, `UUID`, enum, tuple, set or NaN.
+
+    Each takes its exact JSON form: an int or float where that is exact and a string where not, ISO
+    text, the enum's value, or a list in a stable order. So do a citation's indices. An object with
+    no such form is left to fail. botocore lets NaN and the infinities through, so a guarded client
+    makes them strings only after a 400, whatever its text.
+    """
+    all_numbers = Numbers.NOT_FINITE in facts or draft.is_offline
+    turns = None if Numbers.NOT_FINITE in facts else draft.flagged(STORED)
+    for _, block in draft.find("toolUse", "json", "text", "citationsContent", turns=turns):
+        given = block.body.get("input") if block.kind == "toolUse" else block.body
+        if (value := _as_json(given, all_numbers)) is not given:
+            block.body = {**block.body, "input": value} if block.kind == "toolUse" else value
+            yield block, "gave stored values their exact JSON form"
+
+
+def _as_json(value: Any, all_numbers: bool) -> Any:
+    """`value` itself if it is JSON already, or has no JSON form."""
+    if isinstance(value, (str, int)) or exact_json.is_json(value):
+        return value
+    if isinstance(value, float):
+        return exact_json.line(value) if all_numbers and not isfinite(value) else value
+    if isinstance(value, Decimal):
+        return _number(value)
+    if isinstance(value, Enum):
+        return _as_json(value.value, all_numbers)
+    if isinstance(value, (date, time)):
+        return value.isoformat()
+    if isinstance(value, UUID):
+        return str(value)
+    if isinstance(value, Mapping):
+        fields = {_as_key(key): _as_json(item, all_numbers) for key, item in value.items()}
+        is_same = all(map(is_, (*fields, *fields.values()), (*value, *value.values())))
+        clashes = len(fields) < len(value)
+        return value if clashes or (is_same and isinstance(value, dict)) else fields
+    if isinstance(value, (list, tuple, Set)):
+        items = [_as_json(item, all_numbers) for item in value]
+        if isinstance(value, Set):
+            items.sort(key=_place_in_order)
+        return value if isinstance(value, list) and all(map(is_, items, value)) else items
+    return value
+
+
+def _as_key(key: Any) -> Any:
+    if isinstance(key, (Decimal, Enum, date, time, UUID)) and not isinstance(key, (str, int)):
+        return str(_as_json(key, True))
+    return key
+
+
+def _place_in_order(item: Any) -> tuple[int, Any]:
+    if isinstance(item, (int, float)):
+        return 0, item
+    return (1, item) if isinstance(item, str) else (2, repr(item))
+
+
+def _number(value: Decimal) -> int | float | str:
+    if not value.is_finite() or value.adjusted() > _LONGEST_INTEGER:
+        return str(value)
+    is_whole = value == value.to_integral_value()
+    # A large whole number with an exponent was most likely a float when it was stored.
+    if is_whole and (value.as_tuple().exponent == 0 or value.adjusted() < 15):
+        return int(value)
+    if isinstance(number := exact_json.read_number(str(value)), float):
+        return number
+    return int(value) if is_whole else str(value)
+
+
+@rule("blob", "always", flags=(BLOB, *ATTACHMENTS, "guardContent"), errors=[])
+def blob(draft: Draft, facts: Facts) -> Changes:
+    """A blob is DynamoDB's `Binary`, or base64 text or a `data:` URL that would be encoded twice.
+
+    Its bytes are sent. An attachment is decoded only if the result starts as such a file does, and
+    a txt, csv, md or html document never is.
+    """
+    kinds = (*ATTACHMENTS, "guardContent", "reasoningContent")
+    for turn, block in draft.find(*kinds, turns=draft.flagged(BLOB, *kinds[:-1])):
+        place: Keys = ("source", "bytes")
+        if block.kind == "reasoningContent":
+            place = ("redactedContent",)
+        elif block.kind == "guardContent":
+            place = ("image", *place)
+        given = data = dig(block.body, *place)
+        if isinstance(data, (SupportsBytes, memoryview)) and not isinstance(data, bytes):
+            data = bytes(data)
+        if block.kind == "reasoningContent":
+            # Claude's own redacted content is base64 text that starts with E. That is the blob.
+            if isinstance(data, str) and not data.startswith("E"):
+                data = _decoded(data, strictly=True) or data
+        elif isinstance(data, (str, bytes)) and not _is_text_document(block):
+            data = _decoded_file(data) or data
+        if data is not given:
+            block.body = with_value(block.body, place, data)
+            draft.flag(turn, block.kind)
+            yield block, "sent a stored blob as its bytes"
+
+
+def _is_text_document(block: Block) -> bool:
+    label = str(dig(block.body, "format")).strip(" .").lower()
+    return block.kind == "document" and label in TEXT_FORMATS
+
+
+def _decoded_file(data: str | bytes) -> bytes | None:
+    head = data[:300].encode(errors="replace") if isinstance(data, str) else data[:300]
+    start = prefix.end() if (prefix := _DATA_URL.match(head)) else 0
+    letters = b"".join(head[start:].split())[: HEAD_LENGTH * 4 // 3]
+    return _decoded(data[start:]) if file_type(_decoded(letters)) else None
+
+
+def _decoded(text: str | bytes, strictly: bool = False) -> bytes | None:
+    try:
+        data = text.encode("ascii") if isinstance(text, str) else text
+        if not strictly:  # as people store it: wrapped, URL-safe, or unpadded
+            data = data.translate(_URL_SAFE, b" \t\r\n").rstrip(b"=")
+            data += b"=" * (-len(data) % 4)
+        return b64decode(data, validate=True)
+    except ValueError:
+        return None

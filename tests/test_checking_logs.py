@@ -1,0 +1,105 @@
+"""`bedrock-guard check` on many requests."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from bedrock_guard._cli import main
+
+from . import logs
+from .cases.notation import CLAUDE, NOVA, U
+from .support import python
+
+TOTALS = f"""
+requests    faults  rule                   model
+      30        30  blank-text             {NOVA}
+      30        30  unanswered-call        {CLAUDE}
+240 checked, 60 with faults, 60 skipped
+"""
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's devices and limits")
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: (main(["check", *arguments]), *capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    "write", [logs.write_as_s3, logs.write_as_events, lambda *a: logs.write_as_events(*a, None)]
+)
+def test_a_log_names_each_faults_file_and_request_and_ends_with_totals(write, check):
+    write("log", 300)
+    status, out, err = check("log")
+    assert (status, err) == (1, "")
+    assert out.startswith(
+        "log:1  id-0  blank-text  messages.0.content.0  dropped a blank text block\n"
+    )
+    assert out.endswith(TOTALS)
+    report = json.loads(check("log", "--json")[1])
+    assert (report["clean"], report["skipped"], len(report["repairs"])) == (False, 60, 60)
+    assert (report["repairs"][1]["request_id"], report["totals"][0]["requests"]) == ("id-1", 30)
+
+
+def test_a_log_as_powershell_saves_it_and_one_of_several_pages(check, tmp_path):
+    logs.write_as_events("log", 150)
+    (tmp_path / "log").write_text((tmp_path / "log").read_text() * 2, "utf-16", newline="\r\n")
+    assert check("log")[1].endswith(TOTALS)
+
+
+def test_many_files_and_a_broken_line_among_good_ones(check, tmp_path):
+    (tmp_path / "one.json").write_text(json.dumps([U("q")], indent=2))
+    (tmp_path / "many.jsonl").write_text(
+        f'e": 1}}\n{json.dumps([U("q")])}\n\n{json.dumps([U("", "q")])}\n'
+    )
+    status, out, err = check("one.json", "missing.json", "many.jsonl")
+    assert status == 2
+    assert out.startswith("many.jsonl:4  -  blank-text")
+    assert out.endswith("3 checked, 1 with faults, 0 skipped, 2 unreadable\n")
+    assert "missing.json: No such file" in err and "many.jsonl:1: not valid JSON" in err
+    assert check("one.json", "one.json") == (0, "2 checked, 0 with faults, 0 skipped\n", "")
+    assert main(["fix", "many.jsonl"]) == 2
+
+
+def test_a_log_that_was_cut_short_keeps_what_was_read(check, tmp_path):
+    logs.write_as_events("log", 20)
+    (tmp_path / "log").write_text((tmp_path / "log").read_text()[:-200])
+    status, out, err = check("log")
+    assert status == 2 and "15 checked" in out and "broken after event 19" in err
+
+
+def test_text_from_a_log_cannot_reach_the_terminal(check, tmp_path):
+    record = {**next(logs.records(1)), "requestId": "a\x1b[2J\nb", "modelId": "m\r"}
+    (tmp_path / "log").write_text(json.dumps(record))
+    out = check("log")[1]
+    assert r"a\x1b[2J\nb" in out and not {"\x1b", "\r"} & set(out)
+
+
+@on_linux
+def test_progress_shows_on_a_terminal(tmp_path):
+    logs.write_as_s3(tmp_path / "log", 10)
+    screen, terminal = os.openpty()
+    command = [sys.executable, "-m", "bedrock_guard", "check", tmp_path / "log"]
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal)
+    assert b"\r1 read, 1 with faults" in os.read(screen, 1000)
+
+
+@on_linux
+def test_out_of_memory_or_disk_and_a_tiny_file_in_little_memory(tmp_path):
+    script = (
+        "import resource, sys; resource.setrlimit(resource.RLIMIT_AS, (200 * 2**20,) * 2);"
+        "from bedrock_guard._cli import main; sys.exit(main())"
+    )
+    (tmp_path / "tiny").write_text(json.dumps([U("q")]))
+    (tmp_path / "large").write_text(json.dumps([U("q")] * 10**6))
+    assert python("-c", script, "check", tmp_path / "tiny").stdout == "clean\n"
+    child = python("-c", script, "check", tmp_path / "large")
+    assert (child.returncode, child.stderr) == (2, "bedrock-guard: out of memory\n")
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "bedrock_guard", "fix", tmp_path / "tiny"]
+        child = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert child.returncode == 2
+    assert child.stderr == "bedrock-guard: cannot write the output: No space left on device\n"

@@ -1,0 +1,332 @@
+"""Never worse and Good neighbour: what the guard and its memory must not do to healthy calls."""
+
+import contextvars
+import copy
+
+import pytest
+from botocore.exceptions import ClientError
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bedrock_guard
+
+from .cases.notation import (
+    CLAUDE,
+    CP,
+    LLAMA,
+    NOVA,
+    NOVA_LITE,
+    OPUS_4_8,
+    PLAIN,
+    PNG,
+    SONNET_4_6,
+    SONNET_5,
+    START,
+    THINKING,
+    A,
+    R,
+    S,
+    U,
+    doc,
+    img,
+    req,
+    res,
+    spec,
+    use,
+)
+from .support import blocks_in, errors_of, needs_current_botocore, new_client, on_wire, send
+
+pytestmark = needs_current_botocore
+
+TOOLS = {"toolConfig": {"tools": [spec()]}}
+PREFILL = {"modelId": SONNET_4_6, **req(U("q"), A("so"))}
+NO_CACHING = "You invoked an unsupported model or your request did not allow prompt caching."
+
+
+def talk(client, history, *content, **fields):
+    """One turn with the model that binds its signatures. The history gains both sides of it."""
+    history.append(U(*content))
+    history.append(
+        client.converse(modelId=SONNET_5, messages=history, **fields)["output"]["message"]
+    )
+    return history
+
+
+def thoughts(request):
+    return blocks_in(request, "reasoningContent")
+
+
+@pytest.fixture
+def thinker(bedrock):
+    bedrock.default_reply = [R(), {"text": "a"}]
+    return bedrock
+
+
+def test_a_summary_call_leaves_the_main_conversations_reasoning(thinker, client, reports):
+    history = talk(client, talk(client, [], "one"), "two")
+    client.converse(
+        modelId=SONNET_5, messages=[*history, U("sum up")], system=[{"text": "Sum up."}]
+    )
+    assert not thoughts(thinker.requests[-1].request)
+    thinker.requests.clear()
+    talk(client, history, "three")
+    assert errors_of(thinker) == [False]
+    assert len(thoughts(thinker.last)) == 2
+
+
+def test_a_fork_leaves_its_parents_reasoning_and_keeps_what_is_valid(thinker, client, reports):
+    parent = talk(client, talk(client, [], "one"), "two")
+    fork = [*parent[:2], U("edited"), parent[3]]
+    thinker.requests.clear()
+    talk(client, talk(client, fork, "three"), "four")
+    assert errors_of(thinker) == [True, False, False]
+    assert len(thoughts(thinker.last)) == 2
+    talk(client, parent, "three")
+    assert errors_of(thinker) == [False]
+    assert thinker.last["messages"] == parent[:-1]
+
+
+def test_a_second_worker_keeps_the_reasoning_of_an_open_tool_turn(thinker, client, reports):
+    history = talk(client, talk(client, [], "one"), "two")  # signed with no tools
+    thinker.reply([R(), use("a")])
+    talk(client, history, "three", **TOOLS)
+    bedrock_guard.uninstall()
+    bedrock_guard.install()
+    talk(client, history, res("a"), **TOOLS)
+    assert thoughts(thinker.requests[-1].request) == thoughts({"messages": history[5:6]})
+
+
+def test_a_moving_cache_point_is_the_same_conversation(thinker, client, reports):
+    history = [U("q"), A(R("stale"), "a"), U("q")]
+    client.converse(modelId=CLAUDE, messages=[U("q", CP), *history[1:]])
+    client.converse(modelId=CLAUDE, messages=[*history, A("b"), U("q", CP)])
+    assert errors_of(thinker) == [True, False, False]
+
+
+@pytest.mark.parametrize("operation", ["Converse", "ConverseStream", "in-stream"])
+def test_switching_on_under_a_conversation_that_opens_with_a_greeting(operation, thinker, client):
+    history, reports = talk(client, [A("Hello")], "one"), []
+    thinker.requests.clear()
+    thinker.reject_in_stream = operation == "in-stream"
+    bedrock_guard.install(on_repair=reports.append)
+    for _ in range(2):
+        request = {"modelId": SONNET_5, "messages": [*history, U("two")]}
+        send(client, request, "Converse" if operation == "Converse" else "ConverseStream")
+    assert errors_of(thinker) == [True, False, False]
+    assert thinker.last == on_wire(request)
+    assert [(report.applied, report.succeeded) for report in reports] == [(False, True)]
+
+    talk(client, history, "", "two")  # a real fault is still repaired, and nothing else is
+    assert thinker.requests[-1].request["messages"] == [*history[:3], U("two")]
+
+
+@pytest.mark.parametrize("operation", ["Converse", "ConverseStream", "in-stream"])
+def test_if_its_own_request_fails_too_the_caller_gets_the_fault_that_is_left(
+    operation, bedrock, client, reports
+):
+    bedrock.reject_in_stream = operation == "in-stream"
+    bedrock.fail("The guardrail is missing.")
+    request = {"modelId": PLAIN, **req(U("", "q"))}
+    with pytest.raises(ClientError, match="guardrail is missing"):
+        send(client, request, "Converse" if operation == "Converse" else "ConverseStream")
+    assert errors_of(bedrock) == [True, True]
+    assert bedrock.last == on_wire(request)
+    assert (reports[0].applied, reports[0].succeeded) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "forbidden",
+    [
+        req(U("q"), system=[""]),
+        req(U("q"), A(use("a", "f!")), U(res("a"))),
+        req(U("q"), tools=[spec("a.b")]),
+    ],
+)
+def test_what_the_api_model_forbids_is_not_tried(forbidden, bedrock, client, reports):
+    bedrock.fail("The guardrail is missing.")
+    with pytest.raises(ClientError):
+        client.converse(modelId=PLAIN, **forbidden)
+    assert errors_of(bedrock) == [True]
+
+
+def test_a_later_handlers_edit_is_never_undone(bedrock, client, reports):
+    def redact(params, **_):
+        params["body"] = params["body"].replace(b"SECRET", b"***")
+
+    client.meta.events.register("before-call", redact)
+    bedrock.fail("The guardrail is missing.")
+    with pytest.raises(ClientError):
+        client.converse(modelId=PLAIN, **req(A("hello"), U("SECRET")))
+    assert errors_of(bedrock) == [True]
+    assert bedrock.last == req(U(START), A("hello"), U("***"))
+
+
+def test_a_403_is_remembered_for_that_client_only(bedrock, client, reports):
+    request = {"modelId": CLAUDE, **req(U("q", CP))}
+    bedrock.fail(NO_CACHING, code="AccessDeniedException", status=403)
+    for caller in (client, client, new_client()):
+        caller.converse(**request)
+    assert [b"cachePoint" in received.body for received in bedrock.requests] == [
+        True,
+        False,
+        False,
+        True,
+    ]
+
+
+def test_a_call_that_fails_teaches_nothing(bedrock, client, reports):
+    request = {"modelId": CLAUDE, **req(U("q"), maxTokens=500)}
+    bedrock.fail("Value 'The maximum tokens you requested exceeds the model limit of 1' is invalid")
+    bedrock.fail("Another fault")
+    with pytest.raises(ClientError):
+        client.converse(**request)
+    client.converse(**request)
+    assert bedrock.requests[-1].request == on_wire(request)
+
+
+@pytest.mark.parametrize(
+    "event", ["before-parameter-build.bedrock-runtime", "before-call", "before-send"]
+)
+def test_a_rerouted_call_teaches_the_model_that_answered(event, bedrock, client, reports):
+    def reroute(params=None, request=None, **_):
+        if request:
+            request.url = request.url.replace("example.plain-model", SONNET_4_6)
+        elif "url" in params:
+            params["url"] = params["url"].replace("example.plain-model", SONNET_4_6)
+        else:
+            params["modelId"] = SONNET_4_6
+
+    rerouted = new_client()
+    rerouted.meta.events.register(event, reroute)
+    rerouted.converse(**{**PREFILL, "modelId": PLAIN})
+    client.converse(**PREFILL)
+    client.converse(**{**PREFILL, "modelId": PLAIN})
+    assert errors_of(bedrock) == [True, False, False, False]
+    assert bedrock.last == on_wire(PREFILL)
+
+
+def test_a_rerouted_call_is_spared_what_its_first_model_taught(bedrock, client, reports):
+    client.converse(**PREFILL)
+    client.meta.events.register(
+        "before-call",
+        lambda params, **_: params.update(url=params["url"].replace(SONNET_4_6, PLAIN)),
+    )
+    client.converse(**PREFILL)
+    assert bedrock.requests[-1].request == on_wire(PREFILL)
+
+
+def test_a_fact_about_a_model_lasts_ten_minutes_in_use_or_not(bedrock, client, reports, clock):
+    for clock.now in (0, 300, 599, 601, 602):
+        client.converse(**PREFILL)
+    assert errors_of(bedrock) == [True, False, False, False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    "history",
+    [[U("q"), A(R("stale"), "a"), U("q")], [U("q", img("png", PNG[:200])), A("a"), U("q")]],
+    ids=["conversation", "attachment"],
+)
+def test_other_facts_last_while_they_are_in_use(history, bedrock, client, reports, clock):
+    for clock.now in (0, 3000, 6000, 9000, 20000):
+        client.converse(modelId=CLAUDE, messages=history)
+    assert errors_of(bedrock) == [True, False, False, False, False, True, False]
+
+
+def test_a_streams_resend_runs_in_the_context_of_the_call(bedrock, client, reports):
+    tenant = contextvars.ContextVar("tenant")
+    client.meta.events.register(
+        "before-sign", lambda request, **_: request.headers.add_header("x-tenant", tenant.get())
+    )
+    bedrock.reject_in_stream = True
+    tenant.set("caller")
+    stream = client.converse_stream(**PREFILL)["stream"]
+    tenant.set("reader")
+    list(stream)
+    assert [received.headers["x-tenant"] for received in bedrock.requests] == ["caller"] * 2
+
+
+# The same two promises, over sequences of calls. Each step changes one of a few conversations.
+
+SAYINGS = [
+    ["q"],
+    ["q"],
+    ["q", CP],
+    ["q", " "],
+    ["q", img()],
+    ["q", img("png", PNG[:200])],
+    ["q", doc()],
+]
+SETTINGS = [
+    {},
+    {},
+    TOOLS,
+    {"system": [{"text": "Sum up."}]},
+    {"inferenceConfig": {"temperature": 0.5, "topP": 0.9}},
+    {"inferenceConfig": {"topP": 0.9}},
+    {"inferenceConfig": {"temperature": 1}, "additionalModelRequestFields": THINKING, **TOOLS},
+    {"inferenceConfig": {"temperature": 0.5}, "additionalModelRequestFields": THINKING},
+]
+REPLIES = [[R(), "a"], [R(), "a"], ["a"], [R(), use("a")], [use("a"), "t"], [R()], ["a", " "]]
+steps = st.fixed_dictionaries(
+    {
+        "conversation": st.integers(0, 2),
+        "model": st.sampled_from(
+            [SONNET_5, SONNET_5, SONNET_5, CLAUDE, OPUS_4_8, LLAMA, NOVA, NOVA_LITE]
+        ),
+        "client": st.integers(0, 2),  # the last has no guard, like a worker not yet upgraded
+        "saying": st.sampled_from(SAYINGS),
+        "ending": st.sampled_from([[], [], [], [A("so")], [S("s")]]),
+        "settings": st.sampled_from(SETTINGS),
+        "reply": st.sampled_from(REPLIES),
+        "twist": st.sampled_from([None, None, None, "fork", "edit", "trim"]),
+        "wait": st.sampled_from([0, 1, 400, 5000]),
+    }
+)
+
+
+def test_both_promises_over_sequences_of_calls(bedrock, clock):
+    clients = [new_client(), new_client(), new_client()]
+    for client in clients[:2]:
+        bedrock_guard.attach(client)
+
+    def call(client, request):
+        bedrock.requests.clear()
+        try:
+            return client.converse(**request)["output"]["message"], list(bedrock.requests)
+        except ClientError:
+            return None, list(bedrock.requests)
+
+    @settings(max_examples=max(100, settings.default.max_examples // 10))
+    @given(st.lists(steps, min_size=4, max_size=12))
+    def check(sequence):
+        bedrock_guard.uninstall()
+        histories = [[], [A("Hello")], []]
+        for step in sequence:
+            clock.now += step["wait"]
+            history = histories[step["conversation"]]
+            if step["twist"] == "fork":
+                history[:] = copy.deepcopy(histories[step["conversation"] - 1])
+            elif step["twist"] == "edit":
+                history[:1] = [U("edited")]
+            elif step["twist"] == "trim":
+                del history[:2]
+            is_open = history and "toolUse" in str(history[-1])
+            history.append(U(res("a")) if is_open else U(*step["saying"]))
+            request = {
+                "modelId": step["model"],
+                "messages": history + step["ending"],
+                **step["settings"],
+            }
+            bedrock.default_reply = A(*step["reply"])["content"]
+
+            works, [unguarded] = call(clients[2], request)
+            reply, sent = call(clients[step["client"]], request)
+            if works:
+                assert reply  # never worse
+                assert thoughts(sent[-1].request) == thoughts(unguarded.request)
+                with_no_memory = on_wire(bedrock_guard.repair(request).request)
+                assert sent[0].request in (with_no_memory, unguarded.request)  # good neighbour
+            assert len({received.body for received in sent}) == len(sent) <= 13
+            history += [reply] if reply else []
+
+    check()
