@@ -12,10 +12,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 import bedrock_guard
-from bedrock_guard._engine import mend
-from bedrock_guard._plan import DEFAULT_PLAN
 from bedrock_guard.testing import frames
-from bedrock_guard.testing.service import MockBedrock
+from tests import anthropic_notation as anthropic
+from tests import files, logs
+from tests.cases.notation import A, R, U, earlier, img
 from tests.support import RECORDINGS, recordings
 
 from . import inputs, timing
@@ -38,32 +38,38 @@ def duration(seconds):
     return f"{seconds * 1e6:.3g} µs" if seconds < 9.99e-4 else f"{seconds * 1e3:,.1f} ms"
 
 
-def hook_cost(requests, sent, prepare=lambda: None):
-    """boto3's own time for what is sent, and the time that the installed hook adds."""
+def share(name, *requests, rejects=(), teacher=None, operation="converse"):
+    """A row: boto3's own time for what is sent, what the guard adds, and the sends it took."""
     bedrock_guard.uninstall()  # to forget
     bedrock_guard.install()
-    prepare()
-    plain, guarded = timing.unguarded(), timing.client()
-    return timing.added(
-        lambda: [plain.converse(**request) for request in sent],
-        lambda: [guarded.converse(**request) for request in requests],
+    guarded = timing.Guarded(operation, rejects)
+    sends = [guarded.count_sends(request) for request in (teacher or requests[0], requests[0])]
+    sent = list(map(guarded.as_sent, requests))
+    guarded.stop_judging()
+    plain = getattr(timing.unguarded(), operation)
+    whole, hook = timing.added(
+        lambda: [plain(**request) for request in sent],
+        lambda: [guarded.call(**request) for request in requests],
     )
-
-
-def share(name, *requests):
-    sent = [mend(request, DEFAULT_PLAN, may_alias=True).request for request in requests]
-    whole, hook = hook_cost(requests, sent)
     [pure] = timing.best(lambda: [bedrock_guard.repair(request) for request in requests])
-    row(name, duration(whole / len(requests)), f"{pure / whole:.1%}", f"{hook / whole:.1%}")
+    shares = ("" if rejects else f"{pure / whole:.1%}", f"{hook / whole:.1%}")
+    row(name, duration(whole / len(requests)), *shares, "{}, then {}".format(*sends))
+    return hook
+
+
+def shares(title):
+    header(title, "boto3's call", "`repair()`", "Hook", "Sends")
 
 
 def clean():
-    header("Clean request", "boto3's call", "`repair()`", "Hook")
+    shares("Clean request")
     for size in SIZES:
         share(f"Agent, {size:,} messages", inputs.agent(size))
     share("Text only, 200 messages", inputs.chat(200))
     share("Reasoning and cache points, 200", inputs.thinking(200))
     share("A 2 kB image in each result, 200", inputs.screenshots(200))
+    share("100 images of 200 kB", inputs.screenshots(400, 200_000))
+    share("A tool input of 1 MB", inputs.large_input())
     share("200 tool specs, 10 messages", inputs.agent(10, [f"tool{n}" for n in range(200)]))
     if RECORDINGS.exists():
         recorded = [recording["request"] for recording in recordings("accepted")]
@@ -71,7 +77,7 @@ def clean():
 
 
 def repaired():
-    header("Request with faults", "boto3's call", "`repair()`", "Hook")
+    shares("Request with faults")
     for size in SIZES:
         share(f"One in ten, mixed, {size:,} messages", inputs.poisoned(size))
     for poison in inputs.POISONS:
@@ -83,33 +89,101 @@ def repaired():
     share("Summary call with no `toolConfig`, 200", summary)
 
 
+def stored():
+    shares("Stored history")
+    for size in (10, 2_000):
+        share(f"From DynamoDB, {size:,} messages", inputs.from_dynamodb(inputs.agent(size)))
+    share("From DynamoDB, a tool input of 1 MB", inputs.from_dynamodb(inputs.large_input()))
+    share("From JSON, 100 images of 200 kB", inputs.from_json(inputs.screenshots(400, 200_000)))
+
+
 def remembered():
-    header("Remembered, 200 messages", "boto3's call", "Hook")
+    shares("Remembered")
     plain, thinking = inputs.agent(200), inputs.thinking(200)
     both = {**plain, "inferenceConfig": {"temperature": 0.5, "topP": 0.9}}
     late_text = inputs.agent(4)
     late_text["messages"][2]["content"].reverse()
     late_text["messages"][3]["content"].insert(0, {"text": "Here it is."})
+    stale = {**thinking, "messages": [U("q"), A(R("stale"), "a"), *thinking["messages"]]}
+    model = {"modelId": inputs.MODEL}
+    broken = {**model, **earlier(img("png", files.picture()[:300]))}
+    large = {**model, **earlier(img("png", files.picture("png", 1300, 1300)))}
     for name, rejects, teacher, request in (
-        ("`sampling`", ["temperature-with-top-p"], both, both),
-        ("`unsupported-cache`", ["cache"], thinking, thinking),
+        ("`sampling`, 200 messages", "temperature-with-top-p", None, both),
+        ("`unsupported-cache`, 200", "cache", None, thinking),
         (
-            "Two layout rules, nothing to change",
-            ["text-after-call", "result-not-first"],
+            "Two layout rules, nothing to change, 200",
+            "text-after-call result-not-first",
             late_text,
             plain,
         ),
-        ("`unsupported-reasoning`, in every reply", ["reasoning"], thinking, thinking),
+        ("`unsupported-reasoning`, in every reply, 200", "reasoning", None, thinking),
+        ("`text-beside-call`, in every call, 200", "text-beside-call", None, plain),
+        ("A stale signature, 200", "stale-signature", None, stale),
+        ("Another conversation's stale signature, 200", "stale-signature", stale, thinking),
+        ("Another conversation's corrupt image, 200", "broken-image", broken, plain),
+        ("A scaled image of 5 MB", "large-image", None, large),
+        (
+            "100 images under a limit of 20",
+            "twenty-one-attachments",
+            None,
+            inputs.screenshots(400, 200_000),
+        ),
     ):
-        bedrock = MockBedrock()
-        bedrock.define_model(inputs.MODEL, rejects=rejects)
-        strict = timing.client(
-            answer=lambda sent, b=bedrock: b.serve("Converse", inputs.MODEL, sent.body, {})
+        share(name, request, rejects=rejects.split(), teacher=teacher)
+    os.environ["BEDROCK_GUARD_RULES"] = "context-overflow=on-rejection"
+    share("Five times the window, 200", inputs.long_output(200, 80_000), rejects=["long-prompt"])
+    del os.environ["BEDROCK_GUARD_RULES"]
+
+
+def invoke():
+    def call(body):
+        return {"modelId": inputs.MODEL, "body": json.dumps(body)}
+
+    bodies = {size: call(anthropic.from_converse(inputs.agent(size))) for size in SIZES}
+    shares("InvokeModel, nothing remembered")
+    for size, request in bodies.items():
+        share(f"Clean, {size:,} messages", request, operation="invoke_model")
+    both = call(anthropic.body(anthropic.user("q"), temperature=0, top_p=1))
+    header("InvokeModel, a fact remembered", "`json.loads`", "The hook, as a multiple of that")
+    for size, request in bodies.items():
+        bedrock_guard.uninstall()
+        bedrock_guard.install()
+        guarded, plain = (
+            timing.Guarded("invoke_model", ["temperature-with-top-p"]),
+            timing.unguarded(),
         )
-        refusal = bedrock.judge(inputs.MODEL, request)
-        healed = bedrock_guard.repair(request, error=refusal and refusal.message).request
-        whole, hook = hook_cost([request], [healed], lambda c=strict, r=teacher: c.converse(**r))
-        row(name, duration(whole), f"{hook / whole:.1%}")
+        guarded.count_sends(both)
+        guarded.stop_judging()
+        calls = (plain.invoke_model, guarded.call)
+        _, hook = timing.added(*(lambda c=each, r=request: c(**r) for each in calls))
+        _, loads = timing.added(
+            lambda p=plain, r=request: p.invoke_model(**r),
+            lambda p=plain, r=request: (json.loads(r["body"]), p.invoke_model(**r)),
+        )
+        row(f"Clean, {size:,} messages", duration(loads), f"{hook / loads:.1f}x")
+
+
+def healing():
+    header("Answering one rejection, with `repair()`", "Time")
+    prefill, request = "This model does not support assistant message prefill.", inputs.agent(200)
+    pictures = earlier(*(img("png", files.picture("png", 256, 256, n)) for n in range(100)))
+    large = earlier(img("png", files.picture("png", 1300, 1300)))
+    for name, given, error in (
+        (
+            "A prefill, 200 messages",
+            {**request, "messages": [*request["messages"], A("so")]},
+            prefill,
+        ),
+        ("An error text of 1 MB that no rule answers", request, "Value 'x' is invalid. " * 50_000),
+        ("Testing 100 images of 200 kB", pictures, "Could not process image"),
+        ("Scaling an image of 5 MB", large, "image exceeds 5 MB maximum: 1 bytes > 5242880 bytes"),
+    ):
+        times = []
+        for _ in range(3):
+            bedrock_guard.uninstall()  # to forget the scaled image
+            times.append(timing.once(lambda g=given, e=error: bedrock_guard.repair(g, error=e)))
+        row(name, duration(min(times)))
 
 
 def peers():
@@ -161,17 +235,30 @@ def elsewhere():
 
 
 def command_line():
+    header("Command line", "Time", "Peak memory")
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "history.json"
-        path.write_text(json.dumps(inputs.poisoned(200_000)), encoding="utf-8")
-        header(f"200,000 messages, {path.stat().st_size / 1e6:.0f} MB", "Time")
-        for name, arguments in (
-            ("`json.load` alone", ["-c", "import json, sys; json.load(open(sys.argv[1]))"]),
-            ("`bedrock-guard check`", ["-m", "bedrock_guard", "check"]),
-            ("`bedrock-guard fix`", ["-m", "bedrock_guard", "fix"]),
+        history, s3, events = (Path(folder) / name for name in ("history", "s3", "events"))
+        history.write_text(json.dumps(inputs.poisoned(200_000)), encoding="utf-8")
+        logs.write_as_s3(s3, 100_000)
+        logs.write_as_events(events, 100_000)
+        ours = "from bedrock_guard._cli import main; main()"
+        for name, script, arguments in (
+            (
+                "`json.load` of 200,000 messages",
+                "import json; json.load(open(sys.argv[1]))",
+                [history],
+            ),
+            ("`check` of the same", ours, ["check", history]),
+            ("`fix` of the same", ours, ["fix", history]),
+            ("`check` of 100,000 log records from S3", ours, ["check", s3]),
+            ("`check` of 100,000 log events", ours, ["check", events]),
         ):
-            seconds = min(timing.once(lambda a=arguments: python(*a, path)) for _ in range(3))
-            row(name, f"{seconds:.1f} s")
+            peak = Path(folder) / "peak"
+            note_peak = f"open({str(peak)!r}, 'w').write(open('/proc/self/status').read())"
+            command = ["-c", f"import sys; {script}; {note_peak}", *arguments]
+            seconds = timing.once(lambda c=command: python(*c))
+            kilobytes = int(peak.read_text().partition("VmHWM:")[2].split()[0])
+            row(name, f"{seconds:.1f} s", f"{kilobytes // 1000} MB")
 
 
 def python(*arguments, **variables):
@@ -183,6 +270,18 @@ def python(*arguments, **variables):
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", OTEL_SDK_DISABLED="true", DO_NOT_TRACK="1")
 logging.getLogger("bedrock_guard").addHandler(logging.NullHandler())
 print(f"Python {platform.python_version()}, botocore {version('botocore')}, {platform.machine()}")
-for section in (clean, repaired, remembered, peers, size, elsewhere, command_line):
+SECTIONS = (
+    clean,
+    repaired,
+    stored,
+    remembered,
+    invoke,
+    healing,
+    peers,
+    size,
+    elsewhere,
+    command_line,
+)
+for section in SECTIONS:
     if section.__name__ in sys.argv or len(sys.argv) == 1:
         section()

@@ -1,8 +1,10 @@
 """The requests that are timed."""
 
+import base64
 import json
 import random
 import string
+from decimal import Decimal
 
 MODEL = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
 TOOL_NAMES = ("search_orders", "get_weather", "read_file")
@@ -76,6 +78,24 @@ def long_output(count, size):
     for result in _bodies(request, "toolResult"):
         result["content"] = [{"text": "x" * size}]
     return request
+
+
+def large_input():
+    request = agent(10)
+    rows = [{"id": n, "name": f"row {n}", "tags": ["a", "b"]} for n in range(20_000)]
+    _bodies(request, "toolUse")[0]["input"] = {"rows": rows}
+    return request
+
+
+def from_dynamodb(request):
+    """Every call has a number in its input, and every number is a Decimal."""
+    for call in _bodies(request, "toolUse"):
+        call["input"]["limit"] = 10
+    return json.loads(json.dumps(request), parse_int=Decimal)
+
+
+def from_json(request):
+    return json.loads(json.dumps(request, default=lambda blob: base64.b64encode(blob).decode()))
 
 
 def _bodies(request, kind):

@@ -9,6 +9,9 @@ from botocore.awsrequest import AWSResponse
 from botocore.client import BaseClient
 from botocore.config import Config
 
+from bedrock_guard.testing import MockBedrock
+from tests.support import decode_blobs
+
 REPLY = json.dumps(
     {
         "output": {"message": {"role": "assistant", "content": [{"text": "OK"}]}},
@@ -85,3 +88,36 @@ def unguarded(*arguments):
     made = client(*arguments)
     made._emit_api_params = _ORIGINAL.__get__(made)
     return made
+
+
+class Guarded:
+    """A client that meets the stand-in's verdicts until it is timed."""
+
+    def __init__(self, operation, rejects):
+        self._bedrock = MockBedrock()
+        self._bedrock.define_model("judge", rejects=rejects)
+        self._operation = operation
+        self._is_judging = True
+        self.call = getattr(client(answer=self._answer), operation)
+
+    def _answer(self, request):
+        if not self._is_judging:
+            return 200, {}, REPLY
+        operation = "Converse" if self._operation == "converse" else "InvokeModel"
+        return self._bedrock.serve(operation, "judge", request.body, {})
+
+    def count_sends(self, request):
+        self._bedrock.requests.clear()
+        self.call(**request)
+        return len(self._bedrock.requests)
+
+    def as_sent(self, request):
+        """The request that the guard makes of this one, so that shortening earns nothing."""
+        self.count_sends(request)
+        body = self._bedrock.requests[-1].body
+        if "body" in request:
+            return request
+        return {"modelId": request["modelId"], **json.loads(body, object_hook=decode_blobs)}
+
+    def stop_judging(self):
+        self._is_judging = False

@@ -81,10 +81,10 @@ def recordings(name, decode=True):
             pytest.fail(f"the recordings are required, and not in {RECORDINGS}")
         pytest.skip("the recordings are not beside this checkout")
     lines = (RECORDINGS / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
-    return [json.loads(line, object_hook=_decode_blobs if decode else None) for line in lines]
+    return [json.loads(line, object_hook=decode_blobs if decode else None) for line in lines]
 
 
-def _decode_blobs(fields):
+def decode_blobs(fields):
     for key in fields.keys() & {"bytes", "redactedContent"}:
         fields[key] = base64.b64decode(fields[key])
     return fields

@@ -147,7 +147,9 @@ def test_every_models_rejections_are_answered_and_nothing_is_lost(request, model
     while refusal := JUDGE.judge(model, on_wire(healing.outcome.request)):
         answer = healing.answer(refusal.message)
         if isinstance(answer, Unhealed):
-            assert answer.is_about_upload, refusal.message
+            # Three replies of reasoning alone are a loop too, once the reasoning has to go.
+            roles = [message["role"] for message in request["messages"][-3:]]
+            assert answer.is_about_upload or roles == ["assistant"] * 3, refusal.message
             return
     if not {"attachment-count", "unsupported-media"} & healing.outcome.counts.keys():
         assert markers(healing.outcome.request) == markers(request)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from enum import Enum, auto
 
-from .._request.blocks import ASSISTANT, SPEAKERS, USER, Block, Turn
+from .._request.blocks import ASSISTANT, ATTACHMENTS, SPEAKERS, USER, Block, Turn
 from .._request.draft import Draft
 from .._request.limits import Shape
 from .._request.scan import EMPTY, FOR_ANY_FAULT, OPENING, OTHER_ROLE, STRAY
 from .errors import LAST_TURN, PREFILL
-from .helpers.exchanges import awaited_calls
+from .helpers.exchanges import awaited_calls, server_ids
 from .helpers.quoting import quote, text_for
 from .reasoning import is_signed
 from .rule import RUN, Changes, Facts, Unrepairable, rule
@@ -95,7 +95,7 @@ def _close_gap(
     after = None if after is spared else after
 
     # After a call, the pairing rules decide what the user's turn holds.
-    pairing = bool(before and before.role == ASSISTANT and awaited_calls([before]))
+    pairing = bool(before and before.role == ASSISTANT and _gets_a_user_turn(before))
     filler = None if pairing else _filler(draft, before, after)
     for turn in gap:
         if filler and turn.role == USER:
@@ -109,6 +109,17 @@ def _close_gap(
         return
     if before and after and before.role == after.role and before.role in SPEAKERS:
         to_merge.append((before, after))
+
+
+def _gets_a_user_turn(reply: Turn) -> bool:
+    """For the results of its calls, or for the attachments of a result that it should not hold."""
+    for block in reply.blocks:
+        if block.kind in ("toolUse", "toolResult"):
+            run_by_server = server_ids([reply])
+            results = [each for each in reply.of("toolResult") if each.id not in run_by_server]
+            has_media = any(part.kind in ATTACHMENTS for each in results for part in each.parts)
+            return has_media or bool(awaited_calls([reply]))
+    return False
 
 
 def _filler(draft: Draft, before: Turn | None, after: Turn | None) -> str | None:
