@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN = .venv/bin
+PINS = $(CURDIR)/constraints/dev.txt
+# Through the environment, so that the pins also hold for the build.
+PINNED = PIP_CONSTRAINT="$(PINS)" PIP_BUILD_CONSTRAINT="$(PINS)"
+COMPILE = $(BIN)/uv pip compile -q --upgrade --no-header --no-annotate setup.cfg
 
-.PHONY: demo test lint test-all bench docs
+.PHONY: demo test lint test-all test-newest bench docs pins
 
-demo: .venv/ready
-	$(BIN)/python examples/stuck_conversation.py
+demo: .venv-demo/ready
+	.venv-demo/bin/python examples/demo.py
 
 test: .venv/ready
 	$(BIN)/pytest -q
@@ -14,9 +18,13 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Frameworks, tracers, the oldest and newest versions, and the slow tests.
+# Frameworks, tracers, the oldest and newest Python, and the slow tests. All are pinned.
 test-all: .venv/ready
 	$(BIN)/tox --recreate
+
+# Nothing is pinned here, so an upstream release can turn it red.
+test-newest: .venv/ready
+	PINS=/dev/null $(BIN)/tox --recreate -m newest
 
 bench: .venv/ready
 	$(BIN)/tox -q -e bench
@@ -24,7 +32,20 @@ bench: .venv/ready
 docs: .venv/ready
 	$(BIN)/python docs/write_rules.py > docs/rules.md
 
-.venv/ready: setup.cfg setup.py
+# Moves every pin to the newest release that fits.
+pins: .venv/ready
+	$(COMPILE) constraints/dev.in --extra dev --universal --python-version 3.10 -o constraints/dev.txt
+	$(COMPILE) constraints/oldest.in --extra test --python-version 3.10 -o constraints/oldest.txt
+	set -e; for name in strands langchain pydantic llamaindex aiobotocore aioboto3 tracers bench; do \
+	  $(COMPILE) constraints/$$name.in --extra test --universal --python-version 3.11 -o constraints/$$name.txt; \
+	done
+
+.venv/ready: setup.cfg setup.py constraints/dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -e ".[dev]"
+	$(PINNED) $(BIN)/pip install -q -e ".[dev]"
+	touch $@
+
+.venv-demo/ready: setup.cfg setup.py
+	$(PYTHON) -m venv .venv-demo
+	$(PINNED) .venv-demo/bin/pip install -q -e ".[images,testing]"
 	touch $@

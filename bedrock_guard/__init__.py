@@ -8,7 +8,7 @@ _HOMES = {
     "Repair": "_engine",
     "Report": "_settings",
     "attach": "_api",
-    "initialize_client_plugin": "_api",
+    "initialize_client_plugin": "_startup",
     "install": "_api",
     "repair": "_offline",
     "uninstall": "_api",

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from . import _imports
 from ._settings import OnRepair, settings_for
-from ._startup import activate, switch
+from ._switch import switch
 
 Mode = Literal["repair", "report"]
 
@@ -65,8 +65,3 @@ def attach(
 def install_from_environment() -> None:
     if not _decided:
         install()
-
-
-def initialize_client_plugin(client: object) -> None:
-    """botocore calls this for each new client, if BOTOCORE_EXPERIMENTAL__PLUGINS names us."""
-    activate()

@@ -109,9 +109,9 @@ def run_rules(draft: Draft, plan: Plan, refused: int = 0) -> Outcome:
 
 
 def _run_each(draft: Draft, steps: Sequence[Step], runs: list[Run]) -> None:
-    raised = draft.flags.keys()
+    raised = draft.flags
     for rule, facts, flags in steps:
-        if flags is not None and raised.isdisjoint(flags):
+        if flags is not None and flags.isdisjoint(raised):
             continue
         if changes := list(rule.fix(draft, facts)):
             runs.append((rule.name, changes))

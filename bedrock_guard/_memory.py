@@ -76,6 +76,7 @@ class _Shelf:
 class Memory:
     def __init__(self, clock: Callable[[], float] = lambda: time.monotonic()) -> None:
         self._clock = clock
+        self.has_facts = False  # spares most processes even a look-up
         # For each model, when the last of all that is known about it expires.
         self._known: Recent[Model, float] = Recent(MAX_MODELS)
         self._models = _Shelf(4 * MAX_MODELS)
@@ -152,6 +153,7 @@ class Memory:
         for shelf in (self._models, self._conversations, self._attachments, self._refusals):
             shelf.clear()
         self._known.clear()
+        self.has_facts = False
 
     def _continued(self, shelf: _Shelf, model: Model, draft: Draft, now: float) -> Iterable[_Entry]:
         key = (model, glimpse(draft, 0)) if len(shelf) else None
@@ -172,6 +174,7 @@ class Memory:
 
     def _extend(self, model: Model, expires: float) -> None:
         with LOCK:
+            self.has_facts = True
             self._known.put(model, max(expires, self._known.get(model, expires)))
 
 

@@ -10,7 +10,7 @@ from ._formats.anthropic import ANTHROPIC
 from ._formats.converse import CONVERSE
 from ._plan import Plan, checked_options, checked_timing
 from ._request.format import Format, Timing
-from ._startup import switch, warn_once
+from ._switch import switch, warn_once
 
 RULES_VARIABLE = "BEDROCK_GUARD_RULES"
 

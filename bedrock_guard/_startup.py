@@ -3,19 +3,8 @@
 This runs as the interpreter starts, so it imports next to nothing.
 """
 
-import os
-
 from . import _imports
-
-VARIABLE = "BEDROCK_GUARD"
-
-_MEANINGS = {
-    **dict.fromkeys(("1", "true", "yes", "on"), "on"),
-    **dict.fromkeys(("0", "false", "no", "off"), "off"),
-    "report": "report",
-    "": "unset",
-}
-_warned: set[str] = set()
+from ._switch import switch, warn_once
 
 
 def start() -> None:
@@ -23,27 +12,6 @@ def start() -> None:
         _imports.after_import("botocore.client", activate)
         # Watched from now on: its import may be the one that brings botocore in.
         _imports.after_import("aiobotocore.client", activate)
-
-
-def switch() -> str:
-    """What the variable says: "on", "report", "off" or "unset"."""
-    value = os.environ.get(VARIABLE, "")
-    meaning = _MEANINGS.get(value.strip().lower())
-    if meaning is None:
-        warn_once(f"ignoring {VARIABLE}={value!r}; the values are {', '.join(_MEANINGS)[:-2]}")
-    return meaning or "unset"
-
-
-def warn_once(message: str) -> None:
-    # A log line, because under `-W error` the warnings module would stop the program.
-    import logging
-
-    if message not in _warned:
-        _warned.add(message)
-        logging.getLogger("bedrock_guard").warning("bedrock_guard: %s", message)
-
-
-forget_warnings = _warned.clear
 
 
 def activate() -> None:
@@ -54,3 +22,8 @@ def activate() -> None:
         install_from_environment()
     except Exception as error:
         warn_once(f"the guard is off: {error}")
+
+
+def initialize_client_plugin(client: object) -> None:
+    """botocore calls this for each new client, if BOTOCORE_EXPERIMENTAL__PLUGINS names us."""
+    activate()

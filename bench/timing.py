@@ -1,5 +1,6 @@
 """Times things side by side, and makes clients that are answered in-process."""
 
+import gc
 import json
 import statistics
 import time
@@ -68,9 +69,11 @@ def _time(function, loops):
     return (time.perf_counter() - start) / loops
 
 
-def added(plain, guarded, seconds=2.0):
+def added(plain, guarded, seconds=1.5):
     """The median time of `plain`, and the median of what `guarded` takes longer, pair by pair."""
     plain(), guarded()
+    gc.collect()
+    gc.freeze()  # or a full collection of the inputs lands on one side of a pair
     times, differences = [], []
     end = time.perf_counter() + seconds
     while len(times) < 31 or time.perf_counter() < end:
@@ -80,6 +83,7 @@ def added(plain, guarded, seconds=2.0):
             with_guard, without = once(guarded), once(plain)
         times.append(without)
         differences.append(with_guard - without)
+    gc.unfreeze()
     return statistics.median(times), statistics.median(differences)
 
 

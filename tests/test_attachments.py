@@ -120,6 +120,26 @@ def test_the_path_finds_what_no_local_test_does():
     assert repaired == earlier(doc("a", "pdf"), '[document "b" removed: it could not be read]')
 
 
+@pytest.mark.parametrize(
+    ("error", "bad", "good"),
+    [
+        (
+            "Unsupported MIME type: application/x-bat.",
+            doc(),
+            '[document] {"name": "notes", "text": "words"}',
+        ),
+        (
+            "The detected filetype is PLAIN_TEXT, but the provided filetype was PDF.",
+            doc("notes", "pdf", b"words"),
+            doc(),
+        ),
+    ],
+)
+def test_text_that_is_refused_loses_nothing_and_costs_no_other_document(error, bad, good):
+    repaired, _ = bedrock_guard.repair(earlier(doc("a", "pdf"), bad), error=error)
+    assert repaired == earlier(doc("a", "pdf"), good)
+
+
 def test_an_image_that_has_just_been_decoded_is_not_suspected():
     request = earlier(img("png", base64.b64encode(PNG).decode()))
     assert bedrock_guard.repair(request, error="Failed to sanitize image").request == earlier(img())

@@ -1,12 +1,16 @@
 """Every case, through a real boto3 client."""
 
 import copy
+from importlib import import_module
+from pkgutil import iter_modules
 
 import pytest
 from botocore.exceptions import ClientError, ParamValidationError
 
 import bedrock_guard
+from bedrock_guard import _rules
 from bedrock_guard._rules import IN_ORDER
+from bedrock_guard._rules.rule import Rule, rule
 
 from .cases import CASES
 from .support import IS_CURRENT, new_client, on_wire, rules_in, send
@@ -124,3 +128,13 @@ def test_every_rule_has_a_case():
     assert {name for case in CASES for name in case.rules.split()} | TESTED_APART == {
         r.name for r in IN_ORDER
     }
+
+
+def test_a_rule_cannot_be_misdeclared_or_left_out_of_the_order():
+    modules = [import_module(f"{_rules.__name__}.{m.name}") for m in iter_modules(_rules.__path__)]
+    declared = {each for m in modules for each in vars(m).values() if isinstance(each, Rule)}
+    assert declared == set(IN_ORDER)
+    with pytest.raises(ValueError, match="never raises"):
+        rule("new", "always", flags=("documnet",), errors=[])
+    with pytest.raises(ValueError, match="needs flags"):
+        rule("new", "always", errors=[])

@@ -1,5 +1,6 @@
 """`pytest -m live`: checks the rules against the model that you name, on your own account."""
 
+import json
 import os
 
 import boto3
@@ -8,8 +9,9 @@ from botocore.exceptions import ClientError, ParamValidationError
 
 import bedrock_guard
 
+from . import files, test_invoke
 from .cases import CASES
-from .cases.notation import CLAUDE, PLAIN, PROMPT, U, req
+from .cases.notation import CLAUDE, PLAIN, PROMPT, Case, U, earlier, img, req
 from .support import needs_current_botocore, python
 from .test_cases import EVERY_RULE_ON
 
@@ -19,8 +21,8 @@ MAX_TOKENS = 16
 
 def attempt(client, request):
     try:
-        client.converse(**request)
-    except ParamValidationError:
+        (client.invoke_model if "body" in request else client.converse)(**request)
+    except (ParamValidationError, AttributeError, TypeError):  # it fails to describe some values
         return "refused by botocore"
     except ClientError as error:
         message = error.response["Error"]["Message"]
@@ -39,21 +41,41 @@ def cheap(request):
     }
 
 
-def compare(client, model, cases):
-    """For each case, its name and the outcome without and with the guard."""
-    assert (hello := attempt(client, cheap({"modelId": model, **req(U("hi"))}))) == "ok", hello
-    rows = []
-    for case in cases:
-        if case.model == PROMPT:
-            continue
+def requests_for(model):
+    """Each case's name and request. The cases for InvokeModel are sent to Claude only."""
+    large = [
+        Case(
+            "image over 5 MB", "image-size", earlier(img("png", files.picture("png", 1200, 1200)))
+        ),
+        Case(
+            "image over 8000 pixels",
+            "image-size",
+            earlier(img("png", files.picture("png", 8001, 8))),
+        ),
+    ]
+    for case in (*CASES, *large):
         request = {"modelId": model, **cheap(case.request)}
         if case.rules == "max-tokens":  # it needs its high limit, so the prompt keeps it short
             request["messages"] = [U("Reply with one word.")]
             request["inferenceConfig"] = case.request["inferenceConfig"]
+            request.pop("additionalModelRequestFields", None)
+        if case.model != PROMPT:
+            yield case.name, request
+    for number, (rules, body, *_) in enumerate(test_invoke.CASES if "claude" in model else ()):
+        if body["max_tokens"] < 2000:
+            body = {**body, "max_tokens": MAX_TOKENS}
+        yield f"InvokeModel {number}: {rules}", {"modelId": model, "body": json.dumps(body)}
+
+
+def compare(client, model):
+    """For each case, its name and the outcome without and with the guard."""
+    assert (hello := attempt(client, cheap({"modelId": model, **req(U("hi"))}))) == "ok", hello
+    rows = []
+    for name, request in requests_for(model):
         bedrock_guard.uninstall()  # and forget, so that each case stands alone
         before = attempt(client, request)
         bedrock_guard.install(rules=EVERY_RULE_ON)
-        rows.append((case.name, before, attempt(client, request)))
+        rows.append((name, before, attempt(client, request)))
     return rows
 
 
@@ -73,7 +95,7 @@ def table(rows):
 @pytest.mark.live
 @pytest.mark.skipif(not os.environ.get(VARIABLE), reason=f"set {VARIABLE} to a model id")
 def test_live(capsys):
-    rows = compare(boto3.client("bedrock-runtime"), os.environ[VARIABLE], CASES)
+    rows = compare(boto3.client("bedrock-runtime"), os.environ[VARIABLE])
     with capsys.disabled():
         print(f"\n{table(rows)}")
     assert not [name for name, before, after in rows if verdict(before, after) == "HARMED"]
@@ -85,9 +107,12 @@ def test_the_live_command_against_the_stand_in(server):
     assert child.returncode == 0, child.stdout
     verdicts = {line[:52].strip(): line[52:65].strip() for line in child.stdout.splitlines()}
     assert (verdicts["interrupted call"], verdicts["prefill"]) == ("revived", "accepted")
-    assert "still fails" not in verdicts.values()
-    limits = [received.request["inferenceConfig"]["maxTokens"] for received in server.requests]
-    assert sum(limit > 1024 + MAX_TOKENS for limit in limits) == 2  # the max-tokens case
+    failing = {name for name, verdict in verdicts.items() if verdict == "still fails"}
+    assert failing == {"JPG label on b''", "image/png label on b''"}  # new uploads from S3
+    assert verdicts["image over 5 MB"] == verdicts["InvokeModel 0: unanswered-call"] == "revived"
+    sent = [received.request for received in server.requests]
+    limits = [each.get("max_tokens") or each["inferenceConfig"]["maxTokens"] for each in sent]
+    assert sum(limit > 2000 for limit in limits) == 6  # the max-tokens cases
 
 
 def test_the_live_command_skips_without_a_model():
@@ -98,4 +123,4 @@ def test_the_runner_tells_harm_and_stops_if_the_model_is_out_of_reach(bedrock, c
     assert verdict("ok", "some error") == "HARMED"
     bedrock.fail("You don't have access", code="AccessDeniedException", status=403)
     with pytest.raises(AssertionError, match="don't have access"):
-        compare(client, PLAIN, CASES)
+        compare(client, PLAIN)

@@ -1,132 +1,39 @@
-"""One boto3 call, from its first repair to its report."""
+"""The rest of one boto3 call: answers its rejections, then learns and reports."""
 
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote
 
-from .._engine import Outcome, open_draft, repair_request, run_rules
+from .._engine import Outcome, open_draft, repair_request
 from .._healing import MAX_RESENDS, Healing, Unhealed
-from .._memory import MEMORY, Model
+from .._memory import MEMORY
 from .._request.blocks import Malformed
 from .._request.values import Json, dig
 from .._rules.errors import Error, callers_path
-from .._settings import Report, Settings
+from .._settings import Report
 from . import log
-from .operations import metadata_in, place_in
+from .first_send import NOTHING, FirstSend
+from .operations import metadata_in
 
 _INVALID, _DENIED = "validationexception", "accessdeniedexception"
-_NOTHING = Outcome({})
 
 
-class Client:
-    """What the guard keeps about one client. It holds no reference to the client."""
-
-    events: Any = None
-    # After a history that botocore refused, the next is likely to come from the same store.
-    expects_stored_values = False
-
-    def __init__(self, endpoint_url: str, serializer: Any) -> None:
-        self.endpoint_url = endpoint_url
-        self.serializer = serializer
-        self.token = object()  # stands for this client in the memory
-
-
-class Call:
-    # Defaults on the class keep a clean call from paying for them.
-    http_request: Json  # botocore's; a resend replaces its body
-    body: Any = None  # the first that the guard made
-    has_repairs = False
+class Call(FirstSend):
     is_sending_own = False  # the caller's own request, after a repaired one has failed
     # About the sends so far, and the last of them.
     sends = 0
     request_id: str | None = None
     url: str | None = None
-    _request: Json | None = None
-    _outcome = _NOTHING  # the latest repaired request; in report mode it is not sent
-    _inherited: tuple[Outcome, ...] = ()  # repairs made before a body was read back
     _healing: Healing | None = None
     _resends = 0
     _last_error = ""
-    _is_deep = _is_from_wire = _was_undone = _stands_aside = _is_finished = False
-
-    def __init__(self, client: Client, settings: Settings, operation: Any, params: Json) -> None:
-        self.operation = operation
-        self.place = place_in(operation.name, params)
-        self._client = client
-        self._settings = settings
-        self._plan = settings.plans[self.place.format]
-        self._params = self._given = params
+    _is_from_wire = _was_undone = _is_finished = False
 
     @property
     def real_names(self) -> Mapping[str, str]:
         """The caller's tool names, by the aliases in the last send."""
-        if self.is_sending_own or not (self.has_repairs and self._settings.applies):
+        if self.is_sending_own or not self._settings.applies:
             return {}
-        return {a: name for each in self._outcomes() for a, name in each.real_names.items()}
-
-    # The first send
-
-    def serialize(self) -> Json:
-        """botocore's request dict for the repaired request. Raises only botocore's own errors."""
-        client = self._client
-        for self._is_deep in (True,) if client.expects_stored_values else (False, True):
-            params = self._repaired_params()
-            try:
-                self.http_request = client.serializer.serialize_to_request(params, self.operation)
-            except Exception:
-                continue  # its validator has walked every value, which a clean call is spared
-            if self._is_deep:
-                client.expects_stored_values = self.has_repairs
-            break
-        else:
-            try:
-                self.http_request = self._serialized(self._params)
-            except Exception:
-                self.finish(succeeded=False)
-                raise
-            self._stand_aside()
-        self.body = self.http_request["body"]
-        return self.http_request
-
-    def _repaired_params(self, recalls: bool = True) -> Json:
-        params, place = self._params, self.place
-        try:
-            model_id = params.get("modelId")
-            is_known = (
-                recalls
-                and isinstance(model_id, str)
-                and MEMORY.knows((self._client.endpoint_url, model_id, place.api))
-            )
-            if self._stands_aside or (place.format.is_opaque and not is_known):
-                return params
-            request = self._request = place.read(params)
-            if request is None:
-                return params
-            if is_known:
-                outcome = self._as_remembered(request)
-            else:
-                outcome = repair_request(request, self._plan, self._is_deep)
-            if outcome.runs or self.has_repairs:
-                self._use(outcome)
-                if self._settings.applies and self.has_repairs:
-                    return place.params_with(params, outcome.request)
-        except Exception:
-            log.failure("could not repair a request, and sent it as it was")
-            self._stand_aside()
-        return params
-
-    def _as_remembered(self, request: Json) -> Outcome:
-        model, plan = self._model(None), self._settings.plans[self.place.format]
-        try:
-            draft = open_draft(request, plan, self._is_deep)
-            facts = MEMORY.recall(model, self._client.token, draft)
-            refused = MEMORY.refused_blocks(model, draft) if facts else 0
-        except Malformed:
-            return Outcome(request)
-        if self.place.format.is_opaque and not facts:
-            return Outcome(request)
-        self._plan = plan.knowing(facts)
-        return run_rules(draft, self._plan, refused)
+        return {**self._inherited.real_names, **self._outcome.real_names}
 
     def allow_for_handlers(self) -> None:
         """A `before-call` handler may have changed the body, or the model in the URL."""
@@ -136,7 +43,7 @@ class Call:
             self._start_from_wire()
         elif self._plan.facts and self._model(self.http_request["url"]) != self._model(None):
             self._plan = self._settings.plans[self.place.format]
-            self._use(_NOTHING)
+            self._use(NOTHING)
             params = self._repaired_params(recalls=False)
             self.body = self.http_request["body"] = self._serialized(params)["body"]
 
@@ -217,7 +124,7 @@ class Call:
         ours, given = self._outcome.request, self._request or {}
         changed = [key for key in {*ours, *given} if ours.get(key) is not given.get(key)]
         self._was_undone = self.has_repairs and any(dig(found, k) != ours.get(k) for k in changed)
-        self._inherited, self._outcome = (self._outcome,), _NOTHING
+        self._inherited, self._outcome = self._outcome, NOTHING
         self._request, self._stands_aside = found, found is None
 
     def _may_send_own(self) -> bool:
@@ -258,55 +165,33 @@ class Call:
             self._report(succeeded)
 
     def _report(self, succeeded: bool) -> None:
+        outcomes, model_id = (self._inherited, self._outcome), self._given.get("modelId")
+        model_id = model_id if isinstance(model_id, str) else ""
+        on_repair, applies = self._settings.on_repair, self._settings.applies
+        if not (on_repair or log.is_wanted(outcomes, model_id)):
+            return
         was_sent = self.sends > 0 and not (self._was_undone and not self._resends)
-        applied = self._settings.applies and was_sent and not (succeeded and self.is_sending_own)
-        outcomes, prefix = self._outcomes(), self.place.prefix
         report = Report(
             self.operation.name,
-            self._model(None).model_id,
-            tuple(each for outcome in outcomes for each in outcome.repairs(prefix))
-            if self._settings.on_repair
-            else (),
-            applied,
+            model_id,
+            self._inherited.repairs(self.place.prefix) + self._outcome.repairs(self.place.prefix),
+            applies and was_sent and not (succeeded and self.is_sending_own),
             succeeded,
             self.sends,
             self.request_id,
             metadata_in(self._given),
         )
         try:
-            log.repaired(report, outcomes, prefix, self._settings.applies)
-            if self._settings.on_repair:
-                self._settings.on_repair(report)
+            log.repaired(report, applies)
+            if on_repair:
+                on_repair(report)
         except Exception:
             log.failure("the on_repair callback raised")
-
-    def _use(self, outcome: Outcome) -> None:
-        self._outcome = outcome
-        self.has_repairs = any(each.has_changes for each in self._outcomes())
-
-    def _outcomes(self) -> tuple[Outcome, ...]:
-        return (*self._inherited, self._outcome)
-
-    def _stand_aside(self) -> None:
-        self._stands_aside = True
-        self._use(_NOTHING)
-
-    def _serialized(self, params: Json) -> Json:
-        http_request: Json = self._client.serializer.serialize_to_request(params, self.operation)
-        return http_request
 
     def _body_of(self, params: Json) -> Any:
         return (
             self.place.body_of(params) if self._is_from_wire else self._serialized(params)["body"]
         )
-
-    def _model(self, url: str | None) -> Model:
-        """The model in this URL, or else the one that the caller named."""
-        model_id = self._given.get("modelId")
-        if url and "/model/" in url:
-            model_id = unquote(url.partition("?")[0].rpartition("/model/")[2].rpartition("/")[0])
-        model_id = model_id if isinstance(model_id, str) else ""
-        return Model(self._client.endpoint_url, model_id, self.place.api)
 
 
 def is_rejection(failure: Json) -> bool:

@@ -13,9 +13,10 @@ from .._recent import LOCK
 from .._request.values import Json
 from .._rules.helpers import pictures
 from .._settings import Settings
-from .._startup import forget_warnings
+from .._switch import forget_warnings
 from . import log, streams
-from .call import Call, Client
+from .call import Call
+from .first_send import Client
 from .operations import OPERATIONS
 from .replies import restore_names
 from .resend import send, send_async
@@ -68,7 +69,11 @@ class _Serializer(ObjectProxy):  # type: ignore[misc]
         if streams.ABANDONED:
             streams.report_abandoned()
         call = Call(hook, settings, operation_model, parameters)
-        http_request = call.serialize()
+        try:
+            http_request = call.serialize()
+        except Exception:
+            call.finish(succeeded=False)
+            raise
         http_request[ATTRIBUTE] = call
         if call.has_repairs and hook.events:
             _listen_for_stubs(hook)

@@ -11,7 +11,7 @@ from .._engine import Outcome
 from .._healing import Unhealed
 from .._recent import LOCK, Recent
 from .._settings import RULES_VARIABLE, Report
-from .._startup import switch
+from .._switch import switch
 
 MAX_WARNINGS_REMEMBERED = 4096
 
@@ -37,19 +37,27 @@ def say_it_is_on() -> None:
         _logger.info(line)
 
 
-def repaired(report: Report, outcomes: Sequence[Outcome], prefix: str, applies: bool) -> None:
+def is_wanted(outcomes: Sequence[Outcome], model_id: str) -> bool:
+    """Whether `repaired` would write anything. A report takes time to make."""
+    for outcome in outcomes:
+        for rule, _ in outcome.runs:
+            if not _warned.get((rule, model_id)):
+                return True
+    return _logger.isEnabledFor(logging.INFO)
+
+
+def repaired(report: Report, applies: bool) -> None:
     """A bad block is replayed on every turn, so only a rule's first repair is a warning."""
-    model_id = report.model_id
-    has_news = any(not _warned.get((name, model_id)) for o in outcomes for name, _ in o.runs)
-    if has_news or _logger.isEnabledFor(logging.DEBUG):
-        note = "" if applies else "report mode, not applied: "
-        for repair in (each for outcome in outcomes for each in outcome.repairs(prefix)):
+    model_id, is_verbose = report.model_id, _logger.isEnabledFor(logging.DEBUG)
+    note = "" if applies else "report mode, not applied: "
+    for repair in report.repairs:
+        if is_verbose or not _warned.get((repair.rule, model_id)):
             line = "bedrock_guard: %s%s at %s: %s (model %r)"
             level = _level(repair.rule, model_id)
             _logger.log(level, line, note, repair.rule, repair.path, repair.detail, model_id)
     if not _logger.isEnabledFor(logging.INFO):
         return
-    counts = dict(sum((Counter(each.counts) for each in outcomes), Counter[str]()))
+    counts = dict(Counter(repair.rule for repair in report.repairs))
     outcome = "succeeded" if report.succeeded else "failed"
     _logger.info(
         "bedrock_guard: %s %s, repairs %s: %s (request id %s, sends %d, model %r)",

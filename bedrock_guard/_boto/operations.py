@@ -67,10 +67,9 @@ OPERATIONS = {
 _COUNTING_A_BODY = Place(ANTHROPIC, ("input", "invokeModel", "body"), "CountTokens of a body")
 
 
-def place_in(operation: str, params: Json) -> Place:
-    if operation == "CountTokens" and dig(params, "input", "invokeModel"):
-        return _COUNTING_A_BODY
-    return OPERATIONS[operation]
+def counted_in(params: Json) -> Place:
+    """CountTokens takes either kind of request."""
+    return _COUNTING_A_BODY if dig(params, "input", "invokeModel") else OPERATIONS["CountTokens"]
 
 
 def metadata_in(params: Json) -> dict[str, str]:

@@ -12,7 +12,7 @@ from .._request.values import Json, dig
 
 def restore_names(reply: Any, real_names: Mapping[str, str]) -> None:
     """In a Converse reply."""
-    for block in (dig(reply, "output", "message", "content") or ()) if real_names else ():
+    for block in dig(reply, "output", "message", "content") or ():
         _restore(dig(block, "toolUse"), real_names)
 
 

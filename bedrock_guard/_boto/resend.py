@@ -19,26 +19,26 @@ class Sender:
         # The repaired request's failure, which the caller gets if its own request fails too.
         self._failure: Response | None = None
 
-    def until_final(self) -> Response:
-        while True:
+    def until_final(self, response: Response | None = None) -> Response:
+        """`response` is that of a send already made."""
+        while not (response and (final := self.got(response))):
             try:
                 response = self.endpoint.make_request(self.call.operation, self.call.http_request)
             except Exception as error:
                 self.broke(error)
                 raise
-            if final := self.got(response):
-                return final
+        return final
 
     async def until_final_async(self) -> Response:
-        while True:
+        response = None
+        while not (response and (final := self.got(response))):
             try:
                 sending = self.endpoint.make_request(self.call.operation, self.call.http_request)
                 response = await sending
             except Exception as error:
                 self.broke(error)
                 raise
-            if final := self.got(response):
-                return final
+        return final
 
     def got(self, response: Response) -> Response | None:
         """What the caller is to get, or None to send again."""
@@ -71,8 +71,13 @@ class Sender:
 
 
 def send(call: Call, endpoint: Any) -> Response:
+    first = None
+    if not (call.has_repairs or call.place.is_stream):  # most calls end here
+        first = endpoint.make_request(call.operation, call.http_request)
+        if first[0].status_code < 300:
+            return first  # type: ignore[no-any-return]
     sender = _sender(call, endpoint)
-    response = sender.until_final()
+    response = sender.until_final(first)
     if _needs_new_body(sender, response):
         restore_names_in_body(response[1], call.real_names)
     return response
@@ -106,5 +111,6 @@ def _needs_new_body(sender: Sender, response: Response) -> bool:
     if not call.has_repairs:
         return False
     call.finish(succeeded=True)
-    restore_names(parsed, call.real_names)
-    return bool(call.real_names) and "body" in parsed
+    if real_names := call.real_names:
+        restore_names(parsed, real_names)
+    return bool(real_names) and "body" in parsed

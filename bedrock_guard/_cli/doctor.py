@@ -8,7 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from .._settings import RULES_VARIABLE, read_rules_variable
-from .._startup import VARIABLE, switch
+from .._switch import VARIABLE, switch
 
 # Nothing is sent: the handler ends the call as soon as the body exists.
 _PROBE = """

@@ -1,12 +1,11 @@
 """An Anthropic Messages body, as InvokeModel takes it for Claude."""
 
-import re
 from typing import Any
 
 from .._request import exact_json
 from .._request.blocks import Malformed, Turn
 from .._request.format import SYSTEM, Flags, Format, Timing
-from .._request.limits import NAME_CHARACTERS, Shape
+from .._request.limits import NAME_CHARACTERS, Pattern, Shape
 from .._request.scan import scan
 from .._request.values import Json, without
 from .anthropic_blocks import read_content, read_tools, write_content
@@ -60,9 +59,9 @@ def write_body(request: Json, kind: type) -> Any:
 class _Anthropic(Format):
     name = "InvokeModel"
     accepts = frozenset(Shape)
-    is_call_name = re.compile("(?s).{1,200}").fullmatch
-    is_spec_name = re.compile(f"[{NAME_CHARACTERS}]{{1,128}}").fullmatch
-    is_tool_id = re.compile(f"[{NAME_CHARACTERS}]+").fullmatch
+    is_call_name = Pattern("(?s).{1,200}")
+    is_spec_name = Pattern(f"[{NAME_CHARACTERS}]{{1,128}}")
+    is_tool_id = Pattern(f"[{NAME_CHARACTERS}]+")
     is_opaque = joins_neighbours = marks_cache_on_blocks = lifts_system_messages = True
     native = ()
 

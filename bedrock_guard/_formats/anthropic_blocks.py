@@ -11,7 +11,6 @@ from .._request.files import Base64
 from .._request.values import Json, dig, without
 
 OTHER_KINDS = {
-    "document": "document",
     "tool_addition": "toolAddition",
     "tool_removal": "toolRemoval",
     "tool_reference": "toolReference",

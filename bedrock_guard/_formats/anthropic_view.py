@@ -7,7 +7,6 @@ from .._request.format import SYSTEM, TOOLS, Flags
 from .._request.scan import (
     EXTRA_KEY,
     FOR_ANY_FAULT,
-    LATE_RESULT,
     REPEATED_CALL,
     STORED,
     WRONG_TYPE,
@@ -52,8 +51,8 @@ def _messages(messages: list[Any], flags: Flags) -> list[Json]:
     for index, message in enumerate(messages):
         try:
             role, content = message["role"], message["content"]
-            if role == last_role:  # the scan pairs messages, and Claude pairs whole turns
-                flag(flags, index, REPEATED_CALL, LATE_RESULT)
+            if role == last_role == "assistant":  # one turn to Claude, and two to the scan
+                flag(flags, index, REPEATED_CALL)
             last_role = role
             view.append({"role": role, "content": _blocks(content, index, flags)})
         except WRONG_TYPE:
@@ -91,6 +90,8 @@ def _blocks(content: Any, index: int, flags: Flags) -> list[Json]:
         elif kind == "image":
             image = read_image(block)
             blocks.append({kind: {**image, "source": {"bytes": bytes_of(image, HEAD_LENGTH)}}})
+        elif kind == "document":
+            blocks.append({kind: {"name": "", "source": block["source"]}})
         else:
             blocks.append({OTHER_KINDS.get(kind, ""): block})
         if not block.keys() <= _USUAL_KEYS:

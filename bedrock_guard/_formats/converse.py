@@ -92,6 +92,9 @@ def _read_blocks(content: Any, home: str, in_result: bool = False) -> list[Block
         if not isinstance(source, dict):
             raise Malformed(f"{home}.{index}")
         if len(source) == 1:
+            if type(text := source.get("text")) is str:  # most blocks
+                blocks.append(Block("text", text, home, index, source))
+                continue
             [kind] = source
         else:  # storage may have left the other kinds here, as None
             kinds = [key for key, value in source.items() if value is not None]

@@ -1,23 +1,20 @@
 """The request being repaired. Only the messages that a rule asks for are opened or copied."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import compress, count
+from itertools import count
 from math import ceil, floor
 from operator import attrgetter, is_
 from typing import Any
 
+from . import walks
 from .blocks import ATTACHMENTS, SPEAKERS, Block, Malformed, Turn
 from .format import SYSTEM, TOOLS, Flags, Format
-from .scan import EMPTY, SOME_IMAGE, WRONG_TYPE, flag
+from .scan import EMPTY, flag
 from .values import Json, Keys, dig, with_value, without
 
 Found = tuple[Turn, Block]
 
 _by_position = attrgetter("position")
-# The scan lets these pass when they are sound, so finding them all takes a walk.
-_COMMON_KINDS = frozenset(("text", "json", "toolUse", "toolResult", "reasoningContent"))
-_UNFLAGGED_KINDS = _COMMON_KINDS | {"image", "cachePoint"}
-_NEVER_IN_RESULTS = frozenset(("toolUse", "toolResult", "reasoningContent"))
 
 
 class Draft:
@@ -42,6 +39,7 @@ class Draft:
             raise Malformed("messages")
         self._view = view
         self._turns: dict[float, Turn] = {}
+        self._trimmed: dict[int, Json] = {}  # unopened messages, less their first block
         self._replacements: dict[Turn, dict[Block, Sequence[Block]]] = {}
         # Links by position, for the few places where the neighbour is not one index away.
         self._next: dict[float, float] = {}
@@ -67,6 +65,8 @@ class Draft:
                 if index >= 0
                 else self.format.read_list(self.request, index)
             )
+            if index in self._trimmed:
+                del self._trimmed[index], turn.blocks[0]
         while turn.merged_into:
             turn = turn.merged_into
         return turn
@@ -171,6 +171,23 @@ class Draft:
         else:
             self._replacements[turn] = {block: new}
 
+    def drop_kind(self, kind: str, role: str) -> list[str | Block]:
+        """Drop every block of one kind from one role's messages. Returns where they were.
+
+        Opening a message costs several times as much as this, which matters when all are concerned.
+        So the usual one, with that block first and only text and calls after it, is only copied.
+        """
+        copies, others = walks.without_first(self._view, kind, role, {*self._turns, *self._trimmed})
+        if self._view is not self._messages:  # they are in another format
+            copies, others = {}, [*copies, *others]
+        self._trimmed.update(copies)
+        dropped: list[str | Block] = [f"messages.{index}.content.0" for index in copies]
+        for turn, block in self.find(kind, turns=self._living([*self._turns, *others])):
+            if turn.role == role:
+                self.replace(turn, block)
+                dropped.append(block)
+        return dropped
+
     def settle(self) -> None:
         for turn, replacements in self._replacements.items():
             blocks: list[Block] = []
@@ -199,9 +216,9 @@ class Draft:
     def drop(self, turn: Turn) -> None:
         turn.gone = True
         position = turn.position
-        self._link(
-            self._previous.get(position, position - 1), self._next.get(position, position + 1)
-        )
+        left = self._previous.get(position, position - 1)
+        right = self._next[left] = self._next.get(position, position + 1)
+        self._previous[right] = left
 
     def merge(self, earlier: Turn, later: Turn) -> None:
         earlier.blocks += later.blocks
@@ -219,14 +236,16 @@ class Draft:
             position = (left + position) / 2
         source = {"role": role, "content": None}
         turn = self._turns[position] = Turn(role, blocks, blocks[0].path, position, source)
-        self._link(left, position)
-        self._link(position, right)
+        self._next.update({left: position, position: right})
+        self._previous.update({position: left, right: position})
         self.flag(turn, *[block.kind for block in blocks])
         return turn
 
     def finish(self) -> Json:
         """The repaired request. It shares all that is unchanged with the caller's."""
         fields, given, write = self.fields, self._messages, self.format.write_message
+        if self._trimmed:
+            given = list(map(self._trimmed.get, count(), given))
         messages: list[Json] = []
         copied = 0
         for position in sorted(self._turns):
@@ -234,45 +253,26 @@ class Draft:
             if position <= SYSTEM:
                 fields = self.format.write_list(fields, turn)
                 continue
-            messages += given[copied : ceil(position)]
+            if position > copied:
+                messages += given[copied : ceil(position)]
             copied = floor(position) + 1
             if not turn.gone:
                 messages.append(write(turn))
         messages += given[copied:]
-        return fields if is_same(messages, given) else {**fields, "messages": messages}
+        return fields if is_same(messages, self._messages) else {**fields, "messages": messages}
 
     def _holding(self, kinds: tuple[str, ...]) -> list[Turn]:
         """At least every turn with a block of these kinds."""
-        positions = [*self._turns, *(at for kind in kinds for at in self.flags.get(kind, ()))]
-        if not _COMMON_KINDS.isdisjoint(kinds) or "cachePoint" in kinds:
-            positions += (TOOLS, SYSTEM) if "cachePoint" in kinds or "text" in kinds else ()
-        elif "image" not in kinds or SOME_IMAGE not in self.flags:
-            return self._living(positions)
-        try:
-            contents = [message["content"] or () for message in self._view]
-            for kind in _UNFLAGGED_KINDS.intersection(kinds):
-                nests = kind not in _NEVER_IN_RESULTS
-                positions += [
-                    index
-                    for index, content in enumerate(contents)
-                    if len(content)  # len() and get(), as `for` and `in` would read a file
-                    for block in content
-                    if block.get(kind) is not None
-                    or (nests and (result := block.get("toolResult")) and _has_part(result, kind))
-                ]
-        except WRONG_TYPE:
-            raise Malformed("messages") from None
+        positions = [*self._turns, *((TOOLS, SYSTEM) if "cachePoint" in kinds else ())]
+        for kind in kinds:
+            positions += [*self.flags.get(kind, ()), *walks.holding(self._view, self.flags, kind)]
         return self._living(positions)
 
     def _where(self, test: Callable[[Json, Json], bool]) -> list[Turn]:
         # A turn that a rule has opened may have changed, and so may its neighbour's company.
         opened = [at for at in self._turns if at > SYSTEM]
         neighbours = [ceil(at) - 1 for at in opened if at > 0]
-        try:
-            passed = map(test, self._view, [*self._view[1:], {"role": None}])
-            return self._living([*opened, *neighbours, *compress(count(), passed)])
-        except WRONG_TYPE:
-            raise Malformed("messages") from None
+        return self._living([*opened, *neighbours, *walks.passing(self._view, test)])
 
     def _at(self, position: float) -> Turn | None:
         return self.turn(position) if SYSTEM < position < self.length else None
@@ -284,22 +284,10 @@ class Draft:
         turns = sorted({*map(self.turn, positions)}, key=_by_position)
         return [turn for turn in turns if not turn.gone]
 
-    def _link(self, left: float, right: float) -> None:
-        self._next[left] = right
-        self._previous[right] = left
-
 
 def is_same(items: list[Any], given: Any) -> bool:
     """By identity: a repaired value, such as 3 for Decimal(3), can equal the one it replaces."""
     return given is not None and len(items) == len(given) and all(map(is_, items, given))
-
-
-def _has_part(result: Any, kind: str) -> bool:
-    parts = result.get("content")
-    for part in parts if isinstance(parts, (list, tuple)) else ():  # noqa: SIM110 (for speed)
-        if kind in part.keys():  # noqa: SIM118
-            return True
-    return False
 
 
 def _nearest_speaker(turn: Turn, step: Callable[[Turn], Turn | None]) -> Turn | None:

@@ -54,9 +54,12 @@ def file_type(data: bytes | None) -> str | None:
     return found.lastgroup if found else None
 
 
-def is_plain_image(image: Any) -> bool:
-    """The scan's quick test: the image holds bytes, and they agree with its label."""
-    source = image["source"]
+def is_plain_file(kind: str, attachment: Any) -> bool:
+    """The scan's quick test: it has only its usual fields, and bytes that agree with its label."""
+    source, label = attachment["source"], attachment.get("format")
     data = source.get("bytes")
-    found = type(data) is bytes and len(image) + len(source) == 3 and _SIGNATURE(data)
-    return bool(found and found.lastgroup == image["format"])
+    if type(data) is not bytes or len(source) + len(attachment) != 3 + (kind == "document"):
+        return False
+    if found := _SIGNATURE(data):
+        return found.lastgroup == label if kind == "image" else label is not None
+    return kind == "document" and label in TEXT_FORMATS

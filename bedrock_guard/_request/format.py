@@ -1,11 +1,10 @@
 """What the rules need to know about the format that a request is written in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, Literal
 
 from .blocks import Turn
-from .limits import Shape
+from .limits import Pattern, Shape
 from .values import Json, Keys
 
 # The positions of the two lists that a model reads ahead of the messages.
@@ -23,9 +22,9 @@ class Format(ABC):
     is_opaque: bool
     # What it takes until an error says otherwise.
     accepts: frozenset[Shape]
-    is_call_name: Callable[[str], object]
-    is_spec_name: Callable[[str], object]
-    is_tool_id: Callable[[str], object]
+    is_call_name: Pattern
+    is_spec_name: Pattern
+    is_tool_id: Pattern
     # Whether adjacent messages of one role count as one turn when calls and results are paired.
     joins_neighbours: bool
     # Whether a cache point is a key on a block. Then a misplaced one can move to an earlier block.

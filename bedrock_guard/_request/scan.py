@@ -1,7 +1,7 @@
 """The one walk over every request. It repairs nothing: it tells the rules where to look.
 
-Plain text, calls, results, reasoning, images, cache points and tool specs pass. Any other block
-is flagged under its kind. A flag means "worth a look": only a rule decides that there is a fault.
+Plain text, calls, results, reasoning, attachments, cache points and tool specs pass. Any other
+block is flagged under its kind. A flag means "worth a look": only a rule decides on a fault.
 The loops are flat because a function call per block would double the cost of the guard.
 
 A deep scan also looks for the values that botocore's validator would refuse.
@@ -9,11 +9,11 @@ A deep scan also looks for the values that botocore's validator would refuse.
 
 from typing import Any
 
-from .blocks import KINDS
+from .blocks import ATTACHMENTS, KINDS
 from .exact_json import is_json
-from .files import is_plain_image
+from .files import is_plain_file
 from .format import SYSTEM, TOOLS, Flags, Format
-from .limits import can_be_cached
+from .limits import can_be_cached, is_document_name
 from .values import Json
 
 EMPTY = "a message with no content"
@@ -29,10 +29,11 @@ LATE_TEXT = "text after a call"
 OTHER_ROLE = "a message from neither user nor assistant"
 NO_TOOLS = "tool blocks, and perhaps no tools"
 STORED = "a value that storage or stream assembly left behind"
+NOT_JSON = "such a value, in a tool's input or result alone"
 BLOB = "a blob that may not be bytes"
 UNSIGNED = "reasoning with no signature"
 EXTRA_KEY = "a block with more keys than it needs"
-SOME_IMAGE = "an image, anywhere"  # this one lists no positions
+SOME_ATTACHMENT = "an attachment, anywhere"  # this one lists no positions
 
 FOR_ANY_FAULT = (
     *(kind for kind in KINDS if kind != "toolSpec"),
@@ -41,7 +42,7 @@ FOR_ANY_FAULT = (
 )
 FLAGS = {
     *FOR_ANY_FAULT,
-    *("toolSpec", OPENING, BLANK_SYSTEM, SPEC_NAME, OTHER_ROLE, NO_TOOLS, EXTRA_KEY),
+    *("toolSpec", NOT_JSON, OPENING, BLANK_SYSTEM, SPEC_NAME, OTHER_ROLE, NO_TOOLS, EXTRA_KEY),
 }
 
 _USER_KINDS = ("text", "toolResult")
@@ -86,7 +87,7 @@ def _scan_tools(config: Any, format: Format, names: dict[str, bool], flags: Flag
                     or schema.get("properties", True) is None
                 ):
                     flags["toolSpec"] = [TOOLS]
-                names[name] = valid = is_name(name) is not None
+                names[name] = valid = is_name[name]
                 if not valid:
                     flags[SPEC_NAME] = [TOOLS]
     except WRONG_TYPE:
@@ -115,8 +116,9 @@ def _scan_messages(
     elif not isinstance(messages[0], dict) or messages[0].get("role") != "user":
         flag(flags, 0, OPENING)
 
-    is_id = format.is_tool_id
+    is_id, is_name = format.is_tool_id, format.is_call_name
     open_calls: set[str] = set()
+    documents: set[str] = set()  # their names
     asked_at, examined = 0, -1
     for index, message in enumerate(messages):
         try:
@@ -145,14 +147,10 @@ def _scan_messages(
                             if (text := part.get("text")) is not None:
                                 if not text or text.isspace():
                                     flag(flags, index, "toolResult", "json")
-                            elif (image := part.get("image")) is not None:
-                                flags[SOME_IMAGE] = []
-                                if not is_plain_image(image):
-                                    flag(flags, index, "image", STORED)
                             elif not isinstance(value := part.get("json"), dict):
-                                flag(flags, index, "toolResult", STORED, *part)
+                                _scan_other_part(part, index, documents, flags)
                             elif deep and not is_json(value):
-                                flag(flags, index, STORED)
+                                flag(flags, index, NOT_JSON)
                             if deep and len(part) != 1:
                                 flag(flags, index, STORED)
                         if deep and len(result) != 2 and None in result.values():
@@ -162,7 +160,7 @@ def _scan_messages(
                             flag(flags, index, LATE_RESULT)
                         if examined != index:
                             examined = index
-                            _scan_other_kinds(content, index, _USER_KINDS, deep, flags)
+                            _scan_other_kinds(content, index, _USER_KINDS, deep, documents, flags)
                 if open_calls:
                     flag(flags, asked_at, UNANSWERED)
                     open_calls.clear()
@@ -185,15 +183,13 @@ def _scan_messages(
                         if call_id in open_calls:
                             flag(flags, index, REPEATED_CALL, UNANSWERED)
                         open_calls.add(call_id)
-                        if not is_id(call_id):
+                        if not is_id[call_id]:
                             flag(flags, index, CALL_ID)
                         if not isinstance(value, dict):
                             flag(flags, index, CALL_INPUT)
-                        if deep and (len(call) != 3 or not is_json(value)):
-                            flag(flags, index, STORED)
-                        if not names.get(name) and not names.setdefault(
-                            name, format.is_call_name(name) is not None
-                        ):
+                        if deep and not (len(call) == 3 and is_json(value)):
+                            flag(flags, index, NOT_JSON if len(call) == 3 else STORED)
+                        if not (names.get(name) or names.setdefault(name, is_name[name])):
                             flag(flags, index, CALL_NAME)
                     elif (reasoning := block.get("reasoningContent")) is not None:
                         if (thought := reasoning.get("reasoningText")) is None:
@@ -207,7 +203,7 @@ def _scan_messages(
                             flag(flags, index, BLOB, STORED)
                     elif examined != index:
                         examined = index
-                        _scan_other_kinds(content, index, _ASSISTANT_KINDS, deep, flags)
+                        _scan_other_kinds(content, index, _ASSISTANT_KINDS, deep, documents, flags)
 
             else:
                 flag(flags, index, OTHER_ROLE)
@@ -222,9 +218,9 @@ def _scan_messages(
 
 
 def _scan_other_kinds(
-    content: Any, index: int, seen: tuple[str, ...], deep: bool, flags: Flags
+    content: Any, index: int, seen: tuple[str, ...], deep: bool, documents: set[str], flags: Flags
 ) -> None:
-    previous = None
+    previous = has_text = None
     for block in content:
         for kind, body in block.items():
             if body is None:
@@ -232,9 +228,10 @@ def _scan_other_kinds(
             elif kind == "cachePoint":
                 if not can_be_cached(previous) or (deep and _holds_null(block)):
                     flag(flags, index, kind, STORED)
-            elif kind == "image":
-                flags[SOME_IMAGE] = []
-                if not is_plain_image(body):
+            elif kind in ATTACHMENTS:
+                if kind == "document" and has_text is None:
+                    has_text = any(map(_says_something, content))
+                if not _passes(kind, body, documents, flags) or has_text is False:
                     flag(flags, index, kind, STORED)
             elif kind == "toolResult" and kind not in seen:
                 flag(flags, index, *FOR_ANY_FAULT)
@@ -243,6 +240,32 @@ def _scan_other_kinds(
                 if deep:
                     flag(flags, index, STORED)
             previous = kind
+
+
+def _scan_other_part(part: Any, index: int, documents: set[str], flags: Flags) -> None:
+    for kind, body in part.items():
+        if not (kind in ATTACHMENTS and body and _passes(kind, body, documents, flags)):
+            break
+    else:
+        if part:
+            return
+    flag(flags, index, "toolResult", STORED, *part)
+
+
+def _passes(kind: str, attachment: Json, documents: set[str], flags: Flags) -> bool:
+    flags[SOME_ATTACHMENT] = []
+    if kind == "document":
+        name = attachment["name"]
+        is_new = name not in documents
+        documents.add(name)
+        if not (is_new and is_document_name(name)):
+            return False
+    return is_plain_file(kind, attachment)
+
+
+def _says_something(block: Json) -> bool:
+    text = block.get("text") or " "
+    return not text.isspace()
 
 
 def _holds_null(block: Json) -> bool:

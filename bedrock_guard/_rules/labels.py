@@ -7,7 +7,7 @@ from typing import Any
 from .._request.blocks import USER, Block
 from .._request.draft import Draft
 from .._request.files import HEAD_LENGTH, IMAGE_FORMATS, bytes_of, file_type
-from .._request.limits import DOCUMENT_NAME_LENGTH
+from .._request.limits import DOCUMENT_CHARACTERS, DOCUMENT_NAME_LENGTH, is_document_name
 from .._request.values import dig, plain_text
 from .errors import WRONG_IMAGE_LABEL, WRONG_IMAGE_TYPE
 from .helpers.quoting import quote_in_label, text_for
@@ -16,10 +16,6 @@ from .text import holds_text
 
 DOCUMENT_ATTACHED = "[document attached]"
 
-_DOCUMENT_CHARACTERS = r"a-zA-Z0-9_()\[\] -"
-_is_document_name = re.compile(
-    f"(?!.*  )[{_DOCUMENT_CHARACTERS}]{{1,{DOCUMENT_NAME_LENGTH}}}"
-).fullmatch
 _LATIN_LETTER = re.compile(r"LATIN (SMALL|CAPITAL) (?:\w+ )+?([A-Z]{1,2})\b")
 
 
@@ -67,7 +63,7 @@ def document_name(draft: Draft, facts: Facts) -> Changes:
     last_number: dict[str, int] = {}
     for turn, document in draft.find("document"):
         given = document.body["name"]
-        is_valid = isinstance(given, str) and _is_document_name(given)
+        is_valid = isinstance(given, str) and is_document_name(given)
         base, loses_letters = (plain_text(given), False) if is_valid else _readable(given)
         name = base
         while name in taken:
@@ -92,7 +88,7 @@ def _readable(name: object) -> tuple[str, bool]:
         text = str(name)
     if not text.isascii():
         text = "".join(map(_in_ascii, unicodedata.normalize("NFKD", text)))
-    words = re.sub(f"[^{_DOCUMENT_CHARACTERS}]", " ", text).split()
+    words = re.sub(f"[^{DOCUMENT_CHARACTERS}]", " ", text).split()
     valid = " ".join(words)[:DOCUMENT_NAME_LENGTH]
     is_lossy = sum(map(str.isalnum, valid)) < sum(map(str.isalnum, text))
     return valid or "document", is_lossy and isinstance(name, str)

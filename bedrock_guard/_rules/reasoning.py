@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import takewhile
+from itertools import repeat, takewhile
 
 from .._request.blocks import ASSISTANT, Block, Turn
 from .._request.draft import Draft, Found
@@ -67,7 +67,7 @@ def unsupported_reasoning(draft: Draft, facts: Facts) -> Changes:
     if Refuses.ALL in facts or Refuses.FOREIGN in facts:
         yield from _drop(draft, draft.find("foreignReasoning"), why)
     if Refuses.ALL in facts:
-        yield from _drop(draft, draft.find(_KIND), why)
+        yield from zip(draft.drop_kind(_KIND, ASSISTANT), repeat(why))
     elif Refuses.TEXT in facts:
         yield from _drop(draft, (f for f in draft.find(_KIND) if "reasoningText" in f[1].body), why)
     elif Refuses.SIGNATURE in facts:

@@ -12,7 +12,7 @@ from .._request.identity import Fingerprint, fingerprint, size_in_fingerprint
 from .._request.values import dig
 from .errors import WRONG_IMAGE_LABEL, WRONG_IMAGE_TYPE, Rejection
 from .helpers import pictures
-from .helpers.markers import Reason, decoded, must_stay, take_out, uncite
+from .helpers.markers import Reason, decoded, must_stay, take_out, text_of, uncite
 from .rule import Answer, Changes, Facts, Finder, Scope, rule
 
 _DOCUMENT_FORMATS = ("pdf", "doc", "docx", "xls", "xlsx", *TEXT_FORMATS)
@@ -30,16 +30,17 @@ _BAD_DOCUMENT = (
 class Refused:
     fingerprint: Fingerprint
     reason: Reason = Reason.UNREADABLE
+    is_text: bool = False  # Bedrock has said that it is
 
 
-def _known(draft: Draft, facts: Facts) -> dict[Found, Reason]:
-    reasons = {fact.fingerprint: fact.reason for fact in facts if isinstance(fact, Refused)}
-    sizes = {each.size for each in reasons}
+def _known(draft: Draft, facts: Facts) -> dict[Found, Refused]:
+    refused = {fact.fingerprint: fact for fact in facts if isinstance(fact, Refused)}
+    sizes = {each.size for each in refused}
     found = (f for f in draft.find(*ATTACHMENTS) if size_in_fingerprint(f[1]) in sizes)
-    return {f: reason for f in found if (reason := reasons.get(fingerprint(f[1])))}
+    return {f: fact for f in found if (fact := refused.get(fingerprint(f[1])))}
 
 
-def _true_format(document: Block) -> str | None:
+def _true_format(document: Block, is_text: bool = False) -> str | None:
     """The label that a document should have, where that is known."""
     data, given = bytes_of(document.body), document.body.get("format")
     kind = file_type(data)
@@ -51,6 +52,8 @@ def _true_format(document: Block) -> str | None:
         return "xlsx" if "xl" in folders else "docx" if "word" in folders else None
     if kind in ("pdf", *IMAGE_FORMATS, *pictures.CONVERTIBLE):
         return kind
+    if is_text and given not in TEXT_FORMATS and data and decoded(data):
+        return "txt"
     spelled = str(given).strip(" .").lower().rpartition("/")[2]
     if (spelled := _SPELLINGS.get(spelled, spelled)) in _DOCUMENT_FORMATS:
         return spelled
@@ -58,14 +61,17 @@ def _true_format(document: Block) -> str | None:
 
 
 def _mislabelled(rejection: Rejection) -> Iterator[Answer]:
-    documents = [block for _, block in rejection.sent.find("document")]
+    is_text = rejection.error.match("The detected filetype is PLAIN_TEXT") is not None
     wrong = [
-        each for each in documents if _true_format(each) not in (None, each.body.get("format"))
+        block
+        for _, block in rejection.sent.find("document")
+        if _true_format(block, is_text) not in (None, block.body.get("format"))
     ]
     # A model may take anything as text, so those are suspected last.
     surely = [each for each in wrong if each.body.get("format") not in TEXT_FORMATS]
     for blocks in filter(None, (surely, wrong)):
-        yield Answer(tuple(Refused(fingerprint(block)) for block in blocks), Scope.ATTACHMENT)
+        facts = (Refused(fingerprint(block), is_text=is_text) for block in blocks)
+        yield Answer(tuple(facts), Scope.ATTACHMENT)
 
 
 @rule(
@@ -78,11 +84,11 @@ def document_format(draft: Draft, facts: Facts) -> Changes:
     """A document's `format` is misspelt, such as `PDF` or `.pdf`, or its bytes contradict it.
 
     The label is taken from the bytes if they are a PDF, a Word file or an Excel file. Text with an
-    unknown label becomes `txt`. An image becomes an image block.
+    unknown label, or that Bedrock calls plain text, becomes `txt`. An image becomes an image block.
     """
     images = {}
-    for turn, block in _known(draft, facts):
-        label = _true_format(block) if block.kind == "document" else None
+    for (turn, block), fact in _known(draft, facts).items():
+        label = _true_format(block, fact.is_text) if block.kind == "document" else None
         source = block.body["source"]
         if label in pictures.CONVERTIBLE:
             source = {"bytes": (data := pictures.as_png(block.body))}
@@ -168,6 +174,8 @@ def _suspects(kind: str, reason: Reason, *tests: Callable[[Block], bool]) -> Fin
             return
         if named := rejection.named(kind):
             yield answer(named, len(named) > 1)
+        if reason is Reason.UNREADABLE and (texts := list(filter(text_of, blocks))):
+            yield answer(texts, len(texts) > 1)  # this guess loses nothing
         if reason is not Reason.TOO_LARGE:
             replies = (turn.position for turn in sent.messages() if turn.role == ASSISTANT)
             last_reply = max(replies, default=-1)
@@ -224,7 +232,7 @@ def refused_attachment(draft: Draft, facts: Facts) -> Changes:
     document that is not too large is sent as labelled text. Any other gets a marker, unless it is a
     new upload.
     """
-    refused = _known(draft, facts)
+    refused = {found: fact.reason for found, fact in _known(draft, facts).items()}
     for found in draft.find(*(fact.kind for fact in facts if isinstance(fact, Place))):
         if _is_in_s3(found[1]) and _place_of(found[1]) in facts:
             refused[found] = Reason.IN_S3

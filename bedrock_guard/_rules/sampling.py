@@ -72,7 +72,7 @@ def _refuses(
         "This model doesn't support the temperature field": _refuses(_temperature),
         "This model doesn't support the topP field": _refuses(_top_p),
         "extraneous key [top_k] is not permitted": _refuses(_top_k),
-        "extraneous key [topK] is not permitted": _refuses(_top_k),
+        "extraneous key [topK]": _refuses(_top_k),
         "Unknown parameter: 'top_k'": _refuses(_top_k),
         "`temperature` may only be set to 1 when thinking is enabled": _refuses(
             _temperature, When.NOT_ONE, while_thinking=True

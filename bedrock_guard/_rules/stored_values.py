@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode
 from collections.abc import Mapping, Set
+from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum, auto
@@ -15,7 +16,7 @@ from .._request import exact_json
 from .._request.blocks import ATTACHMENTS, KINDS, Block
 from .._request.draft import Draft
 from .._request.files import HEAD_LENGTH, TEXT_FORMATS, file_type
-from .._request.scan import BLOB, EMPTY, STORED
+from .._request.scan import BLOB, EMPTY, NOT_JSON, STORED
 from .._request.values import Keys, dig, with_value
 from .errors import ANY_ERROR
 from .helpers.quoting import text_for
@@ -30,6 +31,7 @@ _KEEP_NULL = {
     "document": ("name",),
     "image": ("format",),
 }
+_TEXT = frozenset([str])
 _LONGEST_INTEGER = 4000  # digits; Python will not write many more
 _DATA_URL = re.compile(rb"\s*data:[^,]{0,200};base64,")
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
@@ -128,7 +130,7 @@ def missing_field(draft: Draft, facts: Facts) -> Changes:
 @rule(
     "json-value",
     "always",
-    flags=(STORED,),
+    flags=(STORED, NOT_JSON),
     errors={ANY_ERROR: [Answer((Numbers.NOT_FINITE,), Scope.CONVERSATION)]},
 )
 def json_value(draft: Draft, facts: Facts) -> Changes:
@@ -140,7 +142,7 @@ def json_value(draft: Draft, facts: Facts) -> Changes:
     makes them strings only after a 400, whatever its text.
     """
     all_numbers = Numbers.NOT_FINITE in facts or draft.is_offline
-    turns = None if Numbers.NOT_FINITE in facts else draft.flagged(STORED)
+    turns = None if Numbers.NOT_FINITE in facts else draft.flagged(STORED, NOT_JSON)
     for _, block in draft.find("toolUse", "json", "text", "citationsContent", turns=turns):
         given = block.body.get("input") if block.kind == "toolUse" else block.body
         if (value := _as_json(given, all_numbers)) is not given:
@@ -150,8 +152,13 @@ def json_value(draft: Draft, facts: Facts) -> Changes:
 
 def _as_json(value: Any, all_numbers: bool) -> Any:
     """`value` itself if it is JSON already, or has no JSON form."""
-    if isinstance(value, (str, int)) or exact_json.is_json(value):
+    if isinstance(value, (str, int)) or value is None:
         return value
+    if type(value) is dict and _TEXT.issuperset(
+        map(type, value)
+    ):  # the usual case, and the quickest
+        fields = {key: _as_json(item, all_numbers) for key, item in value.items()}
+        return value if all(map(is_, fields.values(), value.values())) else fields
     if isinstance(value, float):
         return exact_json.line(value) if all_numbers and not isfinite(value) else value
     if isinstance(value, Decimal):
@@ -188,6 +195,8 @@ def _place_in_order(item: Any) -> tuple[int, Any]:
 
 
 def _number(value: Decimal) -> int | float | str:
+    if (text := str(value)).isdigit() and len(text) < _LONGEST_INTEGER:
+        return int(text)
     if not value.is_finite() or value.adjusted() > _LONGEST_INTEGER:
         return str(value)
     is_whole = value == value.to_integral_value()
@@ -234,6 +243,8 @@ def _is_text_document(block: Block) -> bool:
 
 
 def _decoded_file(data: str | bytes) -> bytes | None:
+    if isinstance(data, bytes) and file_type(data):
+        return None
     head = data[:300].encode(errors="replace") if isinstance(data, str) else data[:300]
     start = prefix.end() if (prefix := _DATA_URL.match(head)) else 0
     letters = b"".join(head[start:].split())[: HEAD_LENGTH * 4 // 3]
@@ -241,11 +252,10 @@ def _decoded_file(data: str | bytes) -> bytes | None:
 
 
 def _decoded(text: str | bytes, strictly: bool = False) -> bytes | None:
-    try:
+    with suppress(ValueError):
+        return b64decode(text, validate=True)
+    with suppress(ValueError):  # as people also store it: wrapped, URL-safe, or unpadded
         data = text.encode("ascii") if isinstance(text, str) else text
-        if not strictly:  # as people store it: wrapped, URL-safe, or unpadded
-            data = data.translate(_URL_SAFE, b" \t\r\n").rstrip(b"=")
-            data += b"=" * (-len(data) % 4)
-        return b64decode(data, validate=True)
-    except ValueError:
-        return None
+        data = data.translate(_URL_SAFE, b" \t\r\n").rstrip(b"=")
+        return None if strictly else b64decode(data + b"=" * (-len(data) % 4), validate=True)
+    return None

@@ -62,6 +62,10 @@ def blank_system(draft: Draft, facts: Facts) -> Changes:
 
 def _blanks(turn: Turn) -> Iterator[tuple[Block, Kept | None]]:
     """Each blank text, and its place if Claude needs it there."""
+    if len(turn.blocks) == 1:  # the usual case
+        if turn.blocks[0].is_blank():
+            yield turn.blocks[0], None
+        return
     previous = None
     run: list[Block] = []
     has_text = None

@@ -39,7 +39,6 @@ def _forced_choice(draft: Draft) -> tuple[Keys, str] | None:
         "input_schema.type: Field required": [RUN],
         "The tool ... is already defined at toolConfig.tools": [RUN],
         "Tool names must be unique": [RUN],
-        "toolSpec.description' failed to satisfy constraint": [Shape.EMPTY_DESCRIPTION],
         "toolConfig.tools' failed to satisfy constraint": [Shape.EMPTY_TOOL_LIST],
     },
 )

@@ -72,7 +72,7 @@ def empty_message(draft: Draft, facts: Facts) -> Changes:
 
 
 def _says_nothing(turn: Turn) -> bool:
-    return turn.role in SPEAKERS and turn.is_empty()
+    return turn.is_empty() and turn.role in SPEAKERS
 
 
 def _stop_a_loop(draft: Draft, last: Turn) -> None:
@@ -96,7 +96,8 @@ def _close_gap(
 
     # After a call, the pairing rules decide what the user's turn holds.
     pairing = bool(before and before.role == ASSISTANT and _gets_a_user_turn(before))
-    filler = None if pairing else _filler(draft, before, after)
+    has_user = first.role == USER or len(gap) > 1
+    filler = _filler(draft, before, after) if has_user and not pairing else None
     for turn in gap:
         if filler and turn.role == USER:
             turn.blocks = [Block("text", filler, turn.path)]

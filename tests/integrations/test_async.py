@@ -1,7 +1,9 @@
 """aiobotocore, and aioboto3 where it is installed."""
 
 import asyncio
+import contextvars
 import importlib.util
+import json
 import threading
 
 import aiobotocore.session
@@ -10,8 +12,11 @@ from aiobotocore.config import AioConfig
 from botocore.exceptions import ClientError
 
 import bedrock_guard
+from bedrock_guard.testing import MockBedrock, mock_bedrock
+from bedrock_guard.testing.server import loopback_server
 
-from ..cases.notation import PLAIN, SONNET_4_6, A, U, req, spec
+from ..anthropic_notation import body, tool, user
+from ..cases.notation import PLAIN, SONNET_4_6, A, U, req, spec, use
 from ..support import call_every_tool, names_called, python
 from ..test_load import aliased_call, flip_until
 
@@ -25,6 +30,16 @@ else:
     new_factory = lambda: aiobotocore.session.get_session().create_client  # noqa: E731
 
 PREFILL = {"modelId": SONNET_4_6, **req(U("q"), A("so"))}
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """Over real connections, which inside mock_bedrock() only a child process would make."""
+    bedrock = MockBedrock()
+    with loopback_server(bedrock) as url:
+        monkeypatch.setenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield bedrock
 
 
 def with_client(scenario, **config):
@@ -87,6 +102,51 @@ def test_healing_and_aliases(mode, operation, in_stream, server, reports):
     assert with_client(scenario, retries={"mode": mode, "total_max_attempts": 1}) == [["a.b"]] * 2
     assert [bool(received.error) for received in server.requests] == [True, False, False]
     assert len(reports) == 2
+
+
+async def names_from_invoke(client):
+    arguments = {"modelId": SONNET_4_6, "body": json.dumps(body(user("q"), tools=[tool("a.b")]))}
+    stream = (await client.invoke_model_with_response_stream(**arguments))["body"]
+    events = [json.loads(event["chunk"]["bytes"]) async for event in stream]
+    async with (await client.invoke_model(**arguments))["body"] as reply:
+        whole = json.loads(await reply.read())
+    return [events[1]["content_block"]["name"], whole["content"][0]["name"]]
+
+
+def call_the_tool(received):
+    return [use("a", received.request["tools"][0]["name"])]
+
+
+@pytest.mark.parametrize("in_stream", [False, True])
+def test_invoke_model(in_stream, server, reports):
+    server.default_reply, server.reject_in_stream = call_the_tool, in_stream
+    assert with_client(names_from_invoke) == ["a.b"] * 2
+    assert [bool(received.error) for received in server.requests] == [True, False, False]
+
+
+def test_the_stand_in_is_sealed_for_async_clients_too(reports, monkeypatch):
+    monkeypatch.setattr("aiobotocore.httpsession.AIOHTTPSession.send", None)
+    with mock_bedrock() as bedrock:
+        assert with_client(lambda client: send(client, PREFILL, "Converse"), use_fips_endpoint=True)
+        bedrock.default_reply = call_the_tool
+        assert with_client(names_from_invoke) == ["a.b"] * 2
+
+
+def test_a_streams_resend_runs_in_the_context_of_the_call(server, reports):
+    tenant, server.reject_in_stream = contextvars.ContextVar("tenant"), True
+
+    async def scenario(client):
+        client.meta.events.register(
+            "before-sign", lambda request, **_: request.headers.add_header("x-tenant", tenant.get())
+        )
+        tenant.set("caller")
+        stream = (await client.converse_stream(**PREFILL))["stream"]
+        tenant.set("reader")
+        assert not hasattr(stream, "__aenter__")
+        return [event async for event in stream]
+
+    assert with_client(scenario)
+    assert [received.headers["x-tenant"] for received in server.requests] == ["caller"] * 2
 
 
 def test_count_tokens(server, reports):

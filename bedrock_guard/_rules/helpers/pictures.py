@@ -10,7 +10,7 @@ from zlib import crc32
 
 from ..._recent import Recent
 from ..._request.files import HEAD_LENGTH, IMAGE_FORMATS, bytes_of, file_type
-from ..._startup import warn_once
+from ..._switch import warn_once
 
 if TYPE_CHECKING:
     from PIL.Image import Image
