@@ -10,6 +10,12 @@ from pathlib import Path
 
 import pytest
 
+from bedrock_guard import _plan
+from bedrock_guard._formats.converse import CONVERSE
+from bedrock_guard._offline import examine
+
+from . import logs
+from .cases.notation import NO_OUTPUT, A, U, doc, req, res, use
 from .support import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -54,6 +60,40 @@ def test_shell_blocks_in_a_fresh_copy(page, tmp_path, server):
     assert child.returncode == 0, child.stdout + child.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's unit")
+def test_the_readmes_rollout_on_100_000_records(tmp_path):
+    logs.write_as_s3(tmp_path / "from-s3", 100_000)
+    logs.write_as_events(tmp_path / "events", 100_000)
+    aws = (
+        "aws() { if [ $1 = s3 ]; then mkdir logs; cp from-s3 logs/a.json.gz; else cat events; fi; }"
+    )
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(['bash', '-c', sys.argv[1]]);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss < 200_000)"
+    )
+    [rollout] = code_blocks(ROOT / "README.md", "bash")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    child = python("-c", measure, f"{aws}\n{rollout}", cwd=tmp_path, PATH=path)
+    assert child.stdout.count("80000 checked, 20000 with faults, 20000 skipped\n") == 2
+    assert child.stdout.endswith("True\n")
+
+
+def test_the_architecture_pages_rules_work(monkeypatch):
+    page = {}
+    exec("\n".join(code_blocks(ROOT / "docs/architecture.md", "python")), page)
+    added = [page["empty_search_result"], page["document_context"]]
+    monkeypatch.setattr(_plan, "IN_ORDER", (added[0], *_plan.IN_ORDER, added[1]))
+    for rule in added:
+        monkeypatch.setitem(_plan.RULES, rule.name, rule)
+    nothing = {"searchResult": {"source": "s", "title": "t", "content": []}}
+    with_context = {"document": {**doc()["document"], "context": "c"}}
+    request = req(U("q"), A(use("a"), use("b")), U(res("a", with_context), res("b", nothing)))
+    error = "This model doesn't support the context field"
+    outcome, _ = examine(request, _plan.Plan(CONVERSE, {}, is_offline=True), error)
+    assert outcome.request["messages"][2] == U(res("a", doc()), res("b", NO_OUTPUT))
+
+
 def test_the_rules_page_is_current():
     assert python("docs/write_rules.py").stdout == (ROOT / "docs/rules.md").read_text("utf-8")
 
@@ -73,6 +113,7 @@ def test_links_and_named_tests_exist(page):
     ("example", "expected"),
     [
         ("stuck_conversation", r"ValidationException.*empty-tool-result.*tool-name.*Hello again"),
+        ("demo", r"tool-name.*again.*json-value.*again.*5 MB maximum.*image-size.*Hello again"),
         ("mcp_names_over_a_stream", r"sees: github_issues_search_\w+\n.*github\.issues/search"),
         ("counting_repairs", r"{'blank-text': 3, 'sampling': 3}"),
     ],
