@@ -31,7 +31,9 @@ from .cases.notation import (
     spec,
     use,
 )
-from .support import blocks_in, errors_of, on_wire, python, rules_in
+from .support import blocks_in, errors_of, needs_current_botocore, on_wire, python, rules_in
+
+pytestmark = needs_current_botocore
 
 BROKEN = img("png", PNG[:300])
 TOO_LARGE = "[image removed: it is too large]"

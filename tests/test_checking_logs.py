@@ -50,6 +50,22 @@ def test_a_log_as_powershell_saves_it_and_one_of_several_pages(check, tmp_path):
     assert check("log")[1].endswith(TOTALS)
 
 
+@pytest.mark.parametrize(
+    "as_text",
+    [
+        json.dumps,
+        lambda records: "\r".join(map(json.dumps, records)),
+        lambda records: json.dumps(
+            {"searchedLogStreams": [], "events": [{"message": json.dumps(r)} for r in records]}
+        ),
+    ],
+    ids=["an array", "old line ends", "events last"],
+)
+def test_a_log_as_other_tools_rewrite_it(as_text, check, tmp_path):
+    (tmp_path / "log").write_bytes(as_text(list(logs.records(300))).encode())
+    assert check("log")[1].endswith(TOTALS)
+
+
 def test_many_files_and_a_broken_line_among_good_ones(check, tmp_path):
     (tmp_path / "one.json").write_text(json.dumps([U("q")], indent=2))
     (tmp_path / "many.jsonl").write_text(

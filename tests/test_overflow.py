@@ -88,6 +88,7 @@ def test_by_default_the_error_is_the_callers_and_the_log_says_how_to_change_that
             "output tokens and your prompt contains at least 8001 input tokens",
             40_000 - 15_000,
         ),
+        ("This model's maximum context length is 40000 tokens.", 40_000 - 15_000),
     ],
 )
 def test_where_the_input_alone_fits_only_max_tokens_is_lowered(error, highest):

@@ -21,7 +21,11 @@ _LIMIT = MAX_MEGABYTES * 2**20
 _CHUNK = 2**16
 _TOO_LARGE = f"larger than the limit of {MAX_MEGABYTES} MB"
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
-_EVENTS = re.compile(r'\{\s*"events"\s*:\s*\[')  # as `aws logs filter-log-events` prints them
+# As `aws logs filter-log-events` prints them. Another tool may have put its other keys first.
+_EVENTS = re.compile(
+    r'\{\s*(?:"(?:searchedLogStreams|[nN]extToken)"\s*:\s*(?:\[[^]]*]|"[^"]*")\s*,\s*)*'
+    r'"events"\s*:\s*\['
+)
 _BETWEEN_EVENTS = re.compile(r"[\s,]*")
 _PYTHON = re.compile(r"b?'|(None|True|False)\b|(Decimal|Binary)?\(")
 _DECODER = json.JSONDecoder(object_pairs_hook=distinct_fields, parse_float=read_number)
@@ -63,7 +67,11 @@ def documents(name: str) -> Iterator[Document]:
             read.append(piece)
             if max(size, length := length + len(piece)) > _LIMIT:
                 raise Unusable(_TOO_LARGE)
-        yield Document(parse("".join(read)), None)
+        whole = parse("".join(read))
+        if isinstance(whole, list) and whole and dig(whole[0], "schemaType"):  # as from `jq -s`
+            yield from (Document(record, number) for number, record in enumerate(whole, 1))
+        else:
+            yield Document(whole, None)
 
 
 @contextmanager
@@ -73,7 +81,7 @@ def _opened(name: str) -> Iterator[tuple[TextIO, int]]:
         with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
             data: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
             encoding = json.detect_encoding(data.peek(4)[:4])
-            text = io.TextIOWrapper(data, encoding, "surrogatepass", newline="\n")
+            text = io.TextIOWrapper(data, encoding, "surrogatepass")
             try:
                 yield text, os.fstat(file.fileno()).st_size
             except UnicodeDecodeError as error:
@@ -119,7 +127,7 @@ def _events(buffer: str, text: TextIO) -> Iterator[Document]:
             yield Document(_parse_or_explain(message) if is_json else None, number, True)
         buffer = buffer[at:]
         while not _EVENTS.search(buffer) and (more := text.read(_CHUNK)):
-            buffer = buffer[-100:] + more
+            buffer = buffer[-_CHUNK:] + more
 
 
 def _parse_or_explain(text: str) -> Any:

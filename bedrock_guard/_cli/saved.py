@@ -15,7 +15,11 @@ from .files import Document, Unusable, parse
 _LIKE_A_SPEAKER = re.compile(r"\W*(user|assistant|human|ai|model)\W*", re.IGNORECASE)
 _FOREIGN_FIELDS = ("model", "max_tokens", "tools")
 # A bare list says nothing about tools, so it is not taken to have none.
-_SOME_TOOLS = {"tools": [{"systemTool": {"name": "not_in_the_file"}}]}
+_SOME_TOOLS = {
+    "tools": [
+        {"toolSpec": {"name": "not_in_the_file", "inputSchema": {"json": {"type": "object"}}}}
+    ]
+}
 
 
 class Saved(NamedTuple):

@@ -111,10 +111,13 @@ def _window_given(rejection: Rejection) -> Iterator[Answer]:
     if count and not error.match("at least <n> input tokens"):
         return _with_output(sent, int(count[0]), asked, window)
     # A count after "at least" is only a floor, so it takes an estimate.
-    estimate = max(_size_sent(sent) // _CHARACTERS_TO_A_TOKEN, int(count[0]) if count else 0)
-    if estimate * _SHARE_OF_WINDOW > window or not (count and asked):
+    floor = int(count[0]) if count else 0
+    estimate = max(_size_sent(sent) // _CHARACTERS_TO_A_TOKEN, floor)
+    if estimate * _SHARE_OF_WINDOW > window or not asked:
         return _cuts(sent, _BLIND_CUT)
-    return _with_output(sent, min(estimate, (window + int(count[0])) // 2), asked, window)
+    return _with_output(
+        sent, min(estimate, (window + floor) // 2 if floor else estimate), asked, window
+    )
 
 
 @rule(
