@@ -248,8 +248,6 @@ def test_a_streams_resend_runs_in_the_context_of_the_call(bedrock, client, repor
 # The same two promises, over sequences of calls. Each step changes one of a few conversations.
 
 SAYINGS = [
-    ["q"],
-    ["q"],
     ["q", CP],
     ["q", " "],
     ["q", img()],
@@ -258,29 +256,36 @@ SAYINGS = [
 ]
 SETTINGS = [
     {},
-    {},
-    TOOLS,
     {"system": [{"text": "Sum up."}]},
     {"inferenceConfig": {"temperature": 0.5, "topP": 0.9}},
     {"inferenceConfig": {"topP": 0.9}},
     {"inferenceConfig": {"temperature": 1}, "additionalModelRequestFields": THINKING, **TOOLS},
     {"inferenceConfig": {"temperature": 0.5}, "additionalModelRequestFields": THINKING},
 ]
-REPLIES = [[R(), "a"], [R(), "a"], ["a"], [R(), use("a")], [use("a"), "t"], [R()], ["a", " "]]
-steps = st.fixed_dictionaries(
-    {
-        "conversation": st.integers(0, 2),
-        "model": st.sampled_from(
-            [SONNET_5, SONNET_5, SONNET_5, CLAUDE, OPUS_4_8, LLAMA, NOVA, NOVA_LITE]
-        ),
-        "client": st.integers(0, 2),  # the last has no guard, like a worker not yet upgraded
-        "saying": st.sampled_from(SAYINGS),
-        "ending": st.sampled_from([[], [], [], [A("so")], [S("s")]]),
-        "settings": st.sampled_from(SETTINGS),
-        "reply": st.sampled_from(REPLIES),
-        "twist": st.sampled_from([None, None, None, "fork", "edit", "trim"]),
-        "wait": st.sampled_from([0, 1, 400, 5000]),
-    }
+REPLIES = [["a"], [R(), use("a")], [use("a"), "t"], [R()], ["a", " "]]
+MODELS = [CLAUDE, OPUS_4_8, LLAMA, NOVA, NOVA_LITE]
+
+
+def mostly(usual, others, times=3):
+    """A signature stays valid only while little changes, and the promises are about valid ones."""
+    return [usual] * times * len(others) + others
+
+
+STEP = {
+    "conversation": range(3),
+    "model": mostly(SONNET_5, MODELS, 2),
+    "client": range(3),  # the last has no guard, like a worker not yet upgraded
+    "saying": mostly(["q"], SAYINGS, 2),
+    "ending": mostly([], [[A("so")], [S("s")]]),
+    "settings": mostly(TOOLS, SETTINGS, 2),
+    "reply": mostly([R(), "a"], REPLIES, 2),
+    "twist": mostly(None, ["fork", "edit", "trim"], 4),
+    "keeps_reply": mostly(True, [False], 2),  # or else it is a side call, such as a summary
+    "wait": mostly(1, [400, 5000]),
+}
+# Drawn from a seed, because hypothesis's own draws would not keep to those odds.
+sequences = st.randoms(use_true_random=True).map(
+    lambda chance: [{key: chance.choice(STEP[key]) for key in STEP} for _ in range(15)]
 )
 
 
@@ -296,8 +301,8 @@ def test_both_promises_over_sequences_of_calls(bedrock, clock):
         except ClientError:
             return None, list(bedrock.requests)
 
-    @settings(max_examples=max(100, settings.default.max_examples // 10))
-    @given(st.lists(steps, min_size=4, max_size=12))
+    @settings(max_examples=max(150, settings.default.max_examples // 10))
+    @given(sequences)
     def check(sequence):
         bedrock_guard.uninstall()
         histories = [[], [A("Hello")], []]
@@ -327,6 +332,6 @@ def test_both_promises_over_sequences_of_calls(bedrock, clock):
                 with_no_memory = on_wire(bedrock_guard.repair(request).request)
                 assert sent[0].request in (with_no_memory, unguarded.request)  # good neighbour
             assert len({received.body for received in sent}) == len(sent) <= 13
-            history += [reply] if reply else []
+            history[-1:] = [history[-1], reply] if reply and step["keeps_reply"] else []
 
     check()
