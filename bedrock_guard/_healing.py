@@ -8,7 +8,7 @@ from ._plan import Fact, HeldBack, Plan
 from ._request.blocks import Malformed
 from ._request.draft import Draft
 from ._request.values import Json
-from ._rules import ABOUT_ATTACHMENTS, RULES
+from ._rules import ABOUT_ATTACHMENTS, PASSING, RULES
 from ._rules.errors import ANY_ERROR, Error, Rejection
 from ._rules.rule import Rule, Scope
 
@@ -54,6 +54,7 @@ class Healing:
         self._has_sent_own = sent.request is request
         # While the caller's own request is out: what to do if it fails too.
         self._waiting: tuple[object, Attempt | Unhealed] | None = None
+        self._own_error: Error | None = None
 
     @property
     def is_sending_own(self) -> bool:
@@ -65,6 +66,7 @@ class Healing:
         """The request to send next, or why there is none. `is_denial` is for a 403."""
         if self._waiting:
             (key, found), self._waiting = self._waiting, None
+            self._own_error = Error(text)
         else:
             key, found = self._find(Error(text), is_denial)
             is_last_chance = not self._has_sent_own and len(self._sent) >= MAX_RESENDS
@@ -92,13 +94,32 @@ class Healing:
             shared = max(signed, default=draft.length - 1) + 1
             return [Lesson("", frozenset([held_back]), Scope.CONVERSATION, shared)]
         acted = self.outcome.counts
-        lessons = [each for used in self._in_use.values() for each in used if each.rule in acted]
+        needed = (each for used in self._in_use.values() for each in used if each.rule in acted)
+        lessons = list(filter(None, map(self._as_far_as_shown, needed)))
         if () in self._in_use.values():  # the general rules were enough
             lessons.append(Lesson("", frozenset([Fact("")]), Scope.MODEL))
         return lessons
 
     def draft_sent(self) -> Draft:
         return self.outcome.draft or open_draft(self.request, self._plan)
+
+    def _as_far_as_shown(self, lesson: Lesson) -> Lesson | None:
+        """A signature may have been stale only because the guard changed what comes before it.
+
+        Then the caller's own is valid, and the fact must spare requests that work as they are.
+        """
+        count, first = lesson.shared_messages, self._first.request
+        if count is None or self._start_of(first, count) == self._start_of(self.request, count):
+            return lesson
+        error = self._own_error
+        lasting = (RULES[name] for name in self.outcome.counts if RULES[name] not in PASSING)
+        wordings = (wording for rule in lasting for wording in rule.errors if wording != ANY_ERROR)
+        if error is None or any(error.match(wording) is not None for wording in wordings):
+            return lesson._replace(shared_messages=None)  # whatever continues it fails too
+        return None
+
+    def _start_of(self, request: Json, count: int) -> object:
+        return self._plan.format.preamble(request), request["messages"][:count]
 
     def _needs_own(self, found: Attempt | Unhealed, is_denial: bool) -> bool:
         """Never worse: the guard's own changes may be all that is wrong."""

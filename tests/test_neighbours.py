@@ -96,6 +96,21 @@ def test_a_second_worker_keeps_the_reasoning_of_an_open_tool_turn(thinker, clien
     assert thoughts(thinker.requests[-1].request) == thoughts({"messages": history[5:6]})
 
 
+def test_a_signature_that_only_the_guard_made_stale_is_not_remembered(thinker, client):
+    history = talk(client, [A("Hello")], "one")
+    bedrock_guard.install()
+    client.converse(modelId=SONNET_5, messages=[*history, U("two"), A("a prefill, which fails")])
+    talk(client, history, "two")
+    assert thinker.requests[-1].request["messages"] == history[:-1]
+
+
+def test_a_stale_signature_after_a_lasting_fault_is_remembered(bedrock, client, reports):
+    history = [U("", "q"), A(R("stale"), "a"), U("q")]
+    client.converse(modelId=CLAUDE, messages=history)
+    client.converse(modelId=CLAUDE, messages=[*history, A("b"), U("q")])
+    assert errors_of(bedrock) == [True, True, False, False]
+
+
 def test_a_moving_cache_point_is_the_same_conversation(thinker, client, reports):
     history = [U("q"), A(R("stale"), "a"), U("q")]
     client.converse(modelId=CLAUDE, messages=[U("q", CP), *history[1:]])

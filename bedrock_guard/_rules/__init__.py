@@ -107,3 +107,11 @@ ABOUT_ATTACHMENTS = (
     attachment_limits.attachment_count,
     attachment_limits.image_size,
 )
+
+# These faults are in a request's settings or at its end, so the next turn may not have them.
+PASSING = (
+    *(turns.system_role, turns.trailing_assistant, turns.prefill_whitespace),
+    *(cache_points.cache_point, cache_points.unsupported_cache, cache_points.cache_limits),
+    *(thinking.thinking_type, thinking.thinking_missing, sampling.sampling, sampling.max_tokens),
+    *(sampling.stop_sequences, tool_specs.forced_tool_choice),
+)
