@@ -52,7 +52,10 @@ def share(name, *requests, rejects=(), teacher=None, operation="converse"):
         lambda: [guarded.call(**request) for request in requests],
     )
     [pure] = timing.best(lambda: [bedrock_guard.repair(request) for request in requests])
-    shares = ("" if rejects else f"{pure / whole:.1%}", f"{hook / whole:.1%}")
+    shares = (
+        "" if rejects or operation != "converse" else f"{pure / whole:.1%}",
+        f"{hook / whole:.1%}",
+    )
     row(name, duration(whole / len(requests)), *shares, "{}, then {}".format(*sends))
     return hook
 

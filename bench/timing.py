@@ -10,6 +10,7 @@ from botocore.awsrequest import AWSResponse
 from botocore.client import BaseClient
 from botocore.config import Config
 
+import bedrock_guard
 from bedrock_guard.testing import MockBedrock
 from tests.support import decode_blobs
 
@@ -75,8 +76,9 @@ def added(plain, guarded, seconds=1.5):
     gc.collect()
     gc.freeze()  # or a full collection of the inputs lands on one side of a pair
     times, differences = [], []
-    end = time.perf_counter() + seconds
-    while len(times) < 31 or time.perf_counter() < end:
+    start = time.perf_counter()
+    # Slow calls get longer, as a median of few pairs is noisy.
+    while len(times) < 31 or time.perf_counter() < start + seconds * (8 if len(times) < 250 else 1):
         if len(times) % 2:  # neither always goes first
             without, with_guard = once(plain), once(guarded)
         else:
@@ -121,7 +123,10 @@ class Guarded:
         body = self._bedrock.requests[-1].body
         if "body" in request:
             return request
-        return {"modelId": request["modelId"], **json.loads(body, object_hook=decode_blobs)}
+        sent = {"modelId": request["modelId"], **json.loads(body, object_hook=decode_blobs)}
+        # The same objects where possible, as their layout in memory moves the time.
+        repaired = bedrock_guard.repair(request).request
+        return repaired if repaired == sent else sent
 
     def stop_judging(self):
         self._is_judging = False

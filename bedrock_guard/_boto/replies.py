@@ -19,7 +19,7 @@ def restore_names(reply: Any, real_names: Mapping[str, str]) -> None:
 def restore_name_in_event(event: Json, real_names: Mapping[str, str]) -> None:
     if "contentBlockStart" in event:
         _restore(dig(event, "contentBlockStart", "start", "toolUse"), real_names)
-    elif b"content_block_start" in (data := dig(event, "chunk", "bytes") or b""):
+    elif "chunk" in event and b"content_block_start" in (data := event["chunk"].get("bytes", b"")):
         event["chunk"]["bytes"] = _restored_json(data, real_names)
 
 
