@@ -55,11 +55,12 @@ def file_type(data: bytes | None) -> str | None:
 
 
 def is_plain_file(kind: str, attachment: Any) -> bool:
-    """The scan's quick test: it has only its usual fields, and bytes that agree with its label."""
+    """The scan's quick test: no field is None, and any bytes agree with the label."""
     source, label = attachment["source"], attachment.get("format")
-    data = source.get("bytes")
-    if type(data) is not bytes or len(source) + len(attachment) != 3 + (kind == "document"):
+    if len(source) != 1 or None in attachment.values() or attachment.get("error"):
         return False
+    if type(data := source.get("bytes")) is not bytes:
+        return kind == "document" and type(source.get("text")) is str
     if found := _SIGNATURE(data):
-        return found.lastgroup == label if kind == "image" else label is not None
+        return kind != "image" or found.lastgroup == label
     return kind == "document" and label in TEXT_FORMATS
