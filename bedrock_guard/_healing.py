@@ -18,7 +18,7 @@ MAX_RESENDS = 12
 Match = tuple[Rule, str, tuple[str, ...]]
 
 
-class Lesson(NamedTuple):
+class Cure(NamedTuple):
     """One rule's answer to an error, which is remembered if the call then succeeds."""
 
     rule: str
@@ -28,7 +28,7 @@ class Lesson(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    lessons: tuple[Lesson, ...]
+    cures: tuple[Cure, ...]
     outcome: Outcome
 
 
@@ -49,7 +49,7 @@ class Healing:
         self._sent = [sent.request]
         # For each error seen: the answers still to try, and the one in use.
         self._untried: dict[object, Iterator[Attempt]] = {}
-        self._in_use: dict[object, tuple[Lesson, ...]] = {}
+        self._in_use: dict[object, tuple[Cure, ...]] = {}
         self._switched_off: dict[object, str] = {}  # the rule that would have answered
         self._has_sent_own = sent.request is request
         # While the caller's own request is out: what to do if it fails too.
@@ -69,10 +69,12 @@ class Healing:
             self._own_error = Error(text)
         else:
             key, found = self._find(Error(text), is_denial)
-            is_last_chance = not self._has_sent_own and len(self._sent) >= MAX_RESENDS
-            if isinstance(found, Attempt) and (is_last_chance and may_send_own()):
-                found = Unhealed("the resends ran out")
-            if self._needs_own(found, is_denial) and may_send_own():
+            is_last_chance = len(self._sent) >= MAX_RESENDS
+            if (
+                (is_last_chance or _needs_own(found, is_denial))
+                and self._can_work()
+                and may_send_own()
+            ):
                 self._has_sent_own, self._waiting = True, (key, found)
                 self._sent.append(self.request)
                 return self.request
@@ -84,7 +86,7 @@ class Healing:
         self._sent.append(found.outcome.request)
         return found.outcome.request
 
-    def lessons(self) -> list[Lesson]:
+    def cures(self) -> list[Cure]:
         """What the call has shown, given that its last send succeeded."""
         if self._waiting:
             held_back = Fact("", HeldBack(frozenset(self._first.counts)))
@@ -92,46 +94,40 @@ class Healing:
             draft = open_draft(self.request, self._plan)
             signed = (block.message for _, block in draft.find("reasoningContent"))
             shared = max(signed, default=draft.length - 1) + 1
-            return [Lesson("", frozenset([held_back]), Scope.CONVERSATION, shared)]
+            return [Cure("", frozenset([held_back]), Scope.CONVERSATION, shared)]
         acted = self.outcome.counts
         needed = (each for used in self._in_use.values() for each in used if each.rule in acted)
-        lessons = list(filter(None, map(self._as_far_as_shown, needed)))
+        cures = list(filter(None, map(self._as_far_as_shown, needed)))
         if () in self._in_use.values():  # the general rules were enough
-            lessons.append(Lesson("", frozenset([Fact("")]), Scope.MODEL))
-        return lessons
+            cures.append(Cure("", frozenset([Fact("")]), Scope.MODEL))
+        return cures
 
     def draft_sent(self) -> Draft:
         return self.outcome.draft or open_draft(self.request, self._plan)
 
-    def _as_far_as_shown(self, lesson: Lesson) -> Lesson | None:
+    def _as_far_as_shown(self, cure: Cure) -> Cure | None:
         """A signature may have been stale only because the guard changed what comes before it.
 
         Then the caller's own is valid, and the fact must spare requests that work as they are.
         """
-        count, first = lesson.shared_messages, self._first.request
+        count, first = cure.shared_messages, self._first.request
         if count is None or self._start_of(first, count) == self._start_of(self.request, count):
-            return lesson
+            return cure
         error = self._own_error
         lasting = (RULES[name] for name in self.outcome.counts if RULES[name] not in PASSING)
         wordings = (wording for rule in lasting for wording in rule.errors if wording != ANY_ERROR)
         if error is None or any(error.match(wording) is not None for wording in wordings):
-            return lesson._replace(shared_messages=None)  # whatever continues it fails too
+            return cure._replace(shared_messages=None)  # whatever continues it fails too
         return None
 
     def _start_of(self, request: Json, count: int) -> object:
         return self._plan.format.preamble(request), request["messages"][:count]
 
-    def _needs_own(self, found: Attempt | Unhealed, is_denial: bool) -> bool:
-        """Never worse: the guard's own changes may be all that is wrong."""
-        if self._has_sent_own or any(RULES[name].is_forbidden for name in self._forbidding()):
-            return False
-        if isinstance(found, Unhealed):
-            return not is_denial
-        return any(RULES[each.rule].risks_reasoning for each in found.lessons)
-
-    def _forbidding(self) -> list[str]:
+    def _can_work(self) -> bool:
+        """Whether the caller's own request is still worth sending."""
         # The API model says nothing about the inside of an InvokeModel body.
-        return [] if self._plan.format.is_opaque else list(self._first.counts)
+        repaired = () if self._plan.format.is_opaque else self._first.counts
+        return not (self._has_sent_own or any(RULES[name].is_forbidden for name in repaired))
 
     def _find(self, error: Error, is_denial: bool) -> tuple[object, Attempt | Unhealed]:
         matches = [
@@ -170,16 +166,16 @@ class Healing:
                 facts = frozenset(Fact(rule.name, value) for value in answer.facts or (None,))
                 # A 403 is about the caller, whatever it says.
                 scope = Scope.CLIENT if is_denial and answer.scope is Scope.MODEL else answer.scope
-                lesson = Lesson(rule.name, facts, scope, answer.shared_messages)
+                cure = Cure(rule.name, facts, scope, answer.shared_messages)
                 if not answer.facts and rule.assumes is None:
                     continue
-                attempt = self._try(key, (lesson,), rule.name if is_off else None)
+                attempt = self._try(key, (cure,), rule.name if is_off else None)
                 if not (attempt and rule.name in attempt.outcome.counts):
                     continue
                 if is_off:
                     self._switched_off.setdefault(key, rule.name)
                     break
-                tried.append(lesson)
+                tried.append(cure)
                 yield attempt
         if len(tried) > 2:  # nothing shows which of so many were needed
             tried = [each._replace(scope=Scope.CONVERSATION) for each in tried]
@@ -191,17 +187,22 @@ class Healing:
 
     def _facts(self, but_for: object) -> set[Fact]:
         in_use = (used for key, used in self._in_use.items() if key != but_for)
-        return {fact for used in in_use for lesson in used for fact in lesson.facts}
+        return {fact for used in in_use for cure in used for fact in cure.facts}
 
-    def _try(
-        self, key: object, lessons: tuple[Lesson, ...], on: str | None = None
-    ) -> Attempt | None:
+    def _try(self, key: object, cures: tuple[Cure, ...], on: str | None = None) -> Attempt | None:
         plan = self._plan
         if on:
             plan = Plan(
                 plan.format, {**plan.options, on: "on-rejection"}, plan.is_offline, plan.facts
             )
-        plan = plan.knowing(self._facts(key).union(*(each.facts for each in lessons)))
+        plan = plan.knowing(self._facts(key).union(*(each.facts for each in cures)))
         outcome = repair_request(self.request, plan, self._deep, self._refused)
         is_new = outcome.request is not self.request and outcome.request not in self._sent
-        return Attempt(lessons, outcome) if is_new else None
+        return Attempt(cures, outcome) if is_new else None
+
+
+def _needs_own(found: Attempt | Unhealed, is_denial: bool) -> bool:
+    """Never worse: the guard's own changes may be all that is wrong."""
+    if isinstance(found, Unhealed):
+        return not is_denial
+    return any(RULES[each.rule].risks_reasoning for each in found.cures)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ._healing import Lesson
+from ._healing import Cure
 from ._plan import Fact, held_back_by
 from ._recent import LOCK, Recent
 from ._request.blocks import ATTACHMENTS, USER
@@ -110,11 +110,11 @@ class Memory:
         held_back = held_back_by(facts)
         return {fact for fact in facts if fact.rule not in held_back}
 
-    def learn(self, model: Model, client: object, draft: Draft, lessons: Iterable[Lesson]) -> None:
+    def learn(self, model: Model, client: object, draft: Draft, cures: Iterable[Cure]) -> None:
         if "prompt-router/" in model.model_id:
             return  # it names a different model from call to call
         now = self._clock()
-        for _, facts, scope, shared_messages in lessons:
+        for _, facts, scope, shared_messages in cures:
             is_general = scope in (Scope.MODEL, Scope.CLIENT)
             expires = now + (MODEL_SECONDS if is_general else IDLE_SECONDS)
             if is_general:

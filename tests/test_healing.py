@@ -222,6 +222,15 @@ def test_at_most_twelve_resends_each_different(in_stream, bedrock, client, repor
     assert len(reports) == 1
 
 
+def test_the_last_resend_is_kept_for_the_callers_own_request(bedrock, client, reports):
+    for limit in range(900, 780, -10):
+        bedrock.fail(f"The maximum tokens you requested exceeds the model limit of {limit}.")
+    request = {"modelId": CLAUDE, **req(A("hello"), U("q"), maxTokens=1000)}
+    client.converse(**request)
+    assert errors_of(bedrock) == [True] * 12 + [False]
+    assert bedrock.last == on_wire(request)
+
+
 @pytest.mark.parametrize(
     ("message", "code", "status"),
     [

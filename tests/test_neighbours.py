@@ -176,6 +176,14 @@ def test_a_later_handlers_edit_is_never_undone(bedrock, client, reports):
     assert bedrock.last == req(U(START), A("hello"), U("***"))
 
 
+def test_a_body_that_a_handler_made_unreadable_is_not_resent(bedrock, client, reports):
+    client.meta.events.register("before-call", lambda params, **_: params.update(body=b"sealed"))
+    bedrock.fail("This model does not support assistant message prefill.")
+    with pytest.raises(ClientError):
+        client.converse(**PREFILL)
+    assert [received.body for received in bedrock.requests] == [b"sealed"]
+
+
 def test_a_403_is_remembered_for_that_client_only(bedrock, client, reports):
     request = {"modelId": CLAUDE, **req(U("q", CP))}
     bedrock.fail(NO_CACHING, code="AccessDeniedException", status=403)

@@ -59,7 +59,7 @@ class Call(FirstSend):
             return False
         if not (self._is_from_wire or self._body_is_ours(is_late)):
             self._start_from_wire()
-        if not (healing := self._healing or self._start_healing()):
+        if self._stands_aside or not (healing := self._healing or self._start_healing()):
             return False
         applies = self._settings.applies
         answer = healing.answer(text, code == _DENIED, self._may_send_own)
@@ -157,8 +157,8 @@ class Call(FirstSend):
         try:
             if succeeded and self._healing and self._resends:
                 draft = open_draft(self._healing.request, self._plan)
-                lessons = self._healing.lessons()
-                MEMORY.learn(self._model(self.url), self._client.token, draft, lessons)
+                cures = self._healing.cures()
+                MEMORY.learn(self._model(self.url), self._client.token, draft, cures)
         except Exception:
             log.failure("could not remember a repair")
         if self.has_repairs:

@@ -57,7 +57,6 @@ def write_body(request: Json, kind: type) -> Any:
 
 
 class _Anthropic(Format):
-    name = "InvokeModel"
     accepts = frozenset(Shape)
     is_call_name = Pattern("(?s).{1,200}")
     is_spec_name = Pattern(f"[{NAME_CHARACTERS}]{{1,128}}")

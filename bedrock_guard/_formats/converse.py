@@ -27,7 +27,6 @@ _IDS = (str, int, float, Decimal, UUID, type(None))
 
 
 class _Converse(Format):
-    name = "Converse"
     accepts = frozenset()
     is_call_name = is_spec_name = is_tool_name
     is_tool_id = is_tool_id

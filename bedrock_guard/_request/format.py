@@ -17,7 +17,6 @@ Timing = Literal["always", "on-rejection", "off"]
 
 
 class Format(ABC):
-    name: str
     # Whether boto3 passes it on as bytes, so that reading it costs more than the call.
     is_opaque: bool
     # What it takes until an error says otherwise.

@@ -149,7 +149,7 @@ def _is_reencoded(block: Block) -> bool:
     return any(block.body.get(key) is not block.original.get(key) for key in ("format", "source"))
 
 
-def _suspects(kind: str, reason: Reason, *tests: Callable[[Block], bool]) -> Finder:
+def _finder(kind: str, reason: Reason, *tests: Callable[[Block], bool]) -> Finder:
     """Finds the refused attachments: by local tests, then by the path, then by guessing."""
 
     def answers(rejection: Rejection) -> Iterator[Answer]:
@@ -192,10 +192,10 @@ def _too_large(rejection: Rejection) -> Iterator[Answer]:
 
     # Some models take larger PDFs, and the error does not say which megabyte it means.
     tests = [over(unit, pdfs_too) for unit in (2**20, 10**6) for pdfs_too in (False, True)]
-    return _suspects("document", Reason.TOO_LARGE, *tests)(rejection)
+    return _finder("document", Reason.TOO_LARGE, *tests)(rejection)
 
 
-_BROKEN_IMAGE = _suspects("image", Reason.UNREADABLE, lambda block: pictures.is_broken(block.body))
+_BROKEN_IMAGE = _finder("image", Reason.UNREADABLE, lambda block: pictures.is_broken(block.body))
 
 
 def _wrong_type(rejection: Rejection) -> Iterator[Answer]:
@@ -215,13 +215,11 @@ def _wrong_type(rejection: Rejection) -> Iterator[Answer]:
         "Failed to sanitize image": _BROKEN_IMAGE,
         WRONG_IMAGE_LABEL: _wrong_type,
         WRONG_IMAGE_TYPE: _wrong_type,
-        "The PDF specified is password protected": _suspects("document", Reason.LOCKED, _is_locked),
+        "The PDF specified is password protected": _finder("document", Reason.LOCKED, _is_locked),
         "The maximum document size is <n> MB": _too_large,
         "document.source.type: Field required": _in_s3("document"),
         "This model doesn't support the s3Uri field": _in_s3(*ATTACHMENTS),
-        **dict.fromkeys(
-            _BAD_DOCUMENT, _suspects("document", Reason.UNREADABLE, _is_broken_document)
-        ),
+        **dict.fromkeys(_BAD_DOCUMENT, _finder("document", Reason.UNREADABLE, _is_broken_document)),
     },
 )
 def refused_attachment(draft: Draft, facts: Facts) -> Changes:
