@@ -195,6 +195,19 @@ CASES = [
         ),
     ),
     Case(
+        "orphan with an image before a system message",
+        "orphan-result",
+        req(U("q"), A("t", res("a", "ok", img())), S("s"), U("next")),
+        req(
+            U("q"),
+            A("t", OUTPUT_TEXT),
+            U("[attached to the tool output above]", img()),
+            S("s"),
+            U("next"),
+            tools=[spec()],
+        ),
+    ),
+    Case(
         "orphan that holds guarded text",
         "orphan-result",
         req(U(res("a", {"guardContent": {"text": {"text": "x"}}}))),

@@ -66,10 +66,11 @@ def _is_media(part: Block) -> bool:
 
 def _give_to_user(draft: Draft, turn: Turn, blocks: list[Block]) -> None:
     following = draft.spoken_after(turn)
-    if not following or following.role != USER:
+    results = following.of("toolResult") if following else []
+    # Go past a system message only to stay behind results: that user turn may not exist yet.
+    if not following or following.role != USER or not (results or following is draft.after(turn)):
         draft.add(turn, USER, blocks)
         return
-    results = following.of("toolResult")
     place = following.blocks.index(results[-1]) + 1 if results else 0
     following.blocks[place:place] = blocks
     draft.flag(following, *[block.kind for block in blocks])
