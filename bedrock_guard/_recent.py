@@ -39,12 +39,8 @@ class Recent(Generic[Key, Value]):
             self._items.move_to_end(key)
             self._weight += self._weigh(value)
             while self._weight > self._capacity:
-                self.discard(next(iter(self._items)))
-
-    def discard(self, key: Key) -> None:
-        with LOCK:
-            if key in self._items:
-                self._weight -= self._weigh(self._items.pop(key))
+                _, oldest = self._items.popitem(last=False)
+                self._weight -= self._weigh(oldest)
 
     def clear(self) -> None:
         with LOCK:

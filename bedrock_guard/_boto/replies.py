@@ -33,17 +33,17 @@ async def restore_names_in_body_async(reply: Json, real_names: Mapping[str, str]
     from aiobotocore.response import StreamingBody as AsyncBody
 
     data = _new_body(reply, await reply["body"].read(), real_names)
-    reply["body"] = AsyncBody(_AlreadyRead(data), len(data))
+    reply["body"] = AsyncBody(AlreadyRead(data), len(data))
 
 
-class _AlreadyRead:
+class AlreadyRead:
     """As much of an aiohttp response as aiobotocore's streaming body uses."""
 
     def __init__(self, data: bytes) -> None:
         self._unread, self._length = BytesIO(data), len(data)
 
     @property
-    def content(self) -> "_AlreadyRead":
+    def content(self) -> "AlreadyRead":
         return self
 
     async def read(self, amount: int = -1) -> bytes:
@@ -55,7 +55,7 @@ class _AlreadyRead:
     def close(self) -> None:
         self._unread.seek(self._length)
 
-    async def __aenter__(self) -> "_AlreadyRead":
+    async def __aenter__(self) -> "AlreadyRead":
         return self
 
     async def __aexit__(self, *_: object) -> None:

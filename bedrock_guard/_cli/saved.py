@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .._formats.anthropic import ANTHROPIC, is_anthropic_body, write_body
 from .._formats.converse import CONVERSE, decode_blobs
-from .._request.blocks import SPEAKERS, Malformed, Turn
+from .._request.blocks import SPEAKERS, Malformed, Turn, with_parts
 from .._request.draft import Draft
 from .._request.format import Format
 from .._request.values import Json, dig
@@ -84,8 +84,7 @@ def _logged(record: Any) -> Saved | None:
 
 
 def _turns(request: Json, format: Format) -> list[Turn]:
-    draft = Draft(request, format, (), {})
-    return [draft.tools, draft.system, *draft.messages()]
+    return Draft(request, format, (), {}).all_turns()
 
 
 def _anthropic(body: Json) -> Json:
@@ -111,10 +110,9 @@ def _converse(request: Any, is_logged: bool = False) -> Json:
             raise _not_converse(f"{turn.path} is an OpenAI message")
         if turn.role not in (*SPEAKERS, None) and _LIKE_A_SPEAKER.fullmatch(turn.role):
             raise _not_converse(f"the role of {turn.path} must be user or assistant")
-        for outer in turn.blocks:
-            for block in (outer, *outer.parts):
-                if block.kind == "type" or (not block.kind and any(block.source.values())):
-                    raise _not_converse(f"{block.path} is not a block with a single key")
+        for block in with_parts(turn.blocks):
+            if block.kind == "type" or (not block.kind and any(block.source.values())):
+                raise _not_converse(f"{block.path} is not a block with a single key")
     for block in decode_blobs(turns):
         if block.kind in ("image", "guardContent") and not is_logged:  # a log may leave blobs out
             raise Unusable(f"the image at {block.path} is not valid base64")

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from .._request.blocks import ATTACHMENTS, Block, Malformed, Turn
+from .._request.blocks import ATTACHMENTS, Block, Malformed, Turn, with_parts
 from .._request.draft import is_same
 from .._request.format import SYSTEM, Flags, Format, Timing
 from .._request.limits import is_tool_id, is_tool_name
@@ -134,7 +134,7 @@ def _write_blocks(blocks: Any) -> list[Json]:
 def decode_blobs(turns: Iterable[Turn]) -> Iterator[Block]:
     """Turn a parsed wire body's base64 into bytes, in place. Yields each block where that fails."""
     for turn in turns:
-        for block in (each for outer in turn.blocks for each in (outer, *outer.parts)):
+        for block in with_parts(turn.blocks):
             if block.kind == "reasoningContent":
                 holder, key = block.body, "redactedContent"
             elif block.kind in (*ATTACHMENTS, "guardContent"):

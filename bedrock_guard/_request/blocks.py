@@ -1,6 +1,6 @@
 """Editable copies of the caller's messages and blocks, each with its original path."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .values import Json, without
@@ -60,6 +60,9 @@ class Block:
             (not body or body.isspace()) if isinstance(body, str) else body is None
         )
 
+    def says_nothing(self) -> bool:
+        return self.kind == "cachePoint" or self.is_blank()
+
     def update(self, **fields: Any) -> None:
         self.body = {**self.body, **fields}
 
@@ -71,6 +74,11 @@ class Block:
         block = Block(kind, body, self.home, self.index)
         block.original = self.original
         return block
+
+
+def with_parts(blocks: Iterable[Block]) -> list[Block]:
+    """Each block, followed by those inside it."""
+    return [each for block in blocks for each in (block, *block.parts)]
 
 
 class Turn:

@@ -107,6 +107,10 @@ class Draft:
         """Every message. This opens them all."""
         return self._living([*range(self.length), *(at for at in self._turns if at > SYSTEM)])
 
+    def all_turns(self) -> list[Turn]:
+        """The tools, the system prompt and every message."""
+        return [self.tools, self.system, *self.messages()]
+
     def first(self) -> Turn | None:
         return self._at(self._next.get(SYSTEM, 0))
 

@@ -141,12 +141,13 @@ def _places(draft: Draft) -> Iterator[tuple[Found, Place | None]]:
 
 def _place_refused(rejection: Rejection) -> list[Place]:
     """The places that the points stand in, the one at the error's path first."""
-    places = [place for _, place in _places(rejection.sent) if place]
+    by_point = {point: place for (_, point), place in _places(rejection.sent) if place}
+    places = list(by_point.values())
     path = rejection.error.path
     if path is None:
         return places[:1] if rejection.error.match("#/toolConfig/") else places
     named = rejection.named_message("cachePoint")
-    first = [place for (_, point), place in _places(rejection.sent) if place and point in named]
+    first = [place for point, place in by_point.items() if point in named]
     return [place for place in dict.fromkeys([*first, *places]) if place is not Place.IN_TOOLS]
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from .._request.blocks import SPEAKERS, Block, Turn
+from .._request.blocks import SPEAKERS, Block, Turn, with_parts
 from .._request.draft import Draft
 
 # Errors with several causes, which belong to rules in several modules.
@@ -112,7 +112,7 @@ def _messages_at(sent: Draft, index: int) -> list[list[Block]]:
 
 def _blocks_at(blocks: list[Block], path: Path | None) -> list[Block]:
     if path is None or path.block is None:
-        return [each for block in blocks for each in (block, *block.parts)]
+        return with_parts(blocks)
     counted = [block for block in blocks if block.kind != "cachePoint"]
     found = counted[path.block : path.block + 1]
     if found and (parts := found[0].parts):

@@ -54,7 +54,7 @@ def extra_field(draft: Draft, facts: Facts) -> Changes:
     for fact in facts:
         keys.setdefault(fact.holder, set()).add(fact.key)
     is_usual = facts.issubset(_USUAL)
-    turns = draft.flagged(EXTRA_KEY) if is_usual else [draft.tools, draft.system, *draft.messages()]
+    turns = draft.flagged(EXTRA_KEY) if is_usual else draft.all_turns()
     for turn in turns:
         if turn.role and (found := keys.get("messages", set()) & turn.source.keys()):
             turn.source = without(turn.source, *found - {"role", "content"})

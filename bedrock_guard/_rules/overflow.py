@@ -61,7 +61,7 @@ def _total(turns: list[Turn], by_bytes: bool) -> int:
 
 
 def _size_sent(sent: Draft, by_bytes: bool = False) -> int:
-    return _total([sent.tools, sent.system, *sent.messages()], by_bytes)
+    return _total(sent.all_turns(), by_bytes)
 
 
 def _cuts(sent: Draft, share: float, *also: MaxTokens, by_bytes: bool = False) -> Iterator[Answer]:
@@ -74,8 +74,11 @@ def _cuts(sent: Draft, share: float, *also: MaxTokens, by_bytes: bool = False) -
 def _blindly(rejection: Rejection) -> Iterator[Answer]:
     sent = rejection.sent
     blobs = sum(_size(block, True) for _, block in sent.find(*ATTACHMENTS))
-    if blobs > _LARGEST_BODY * _SHARE_OF_WINDOW and _size_sent(sent, True) > _LARGEST_BODY:
-        share = _SHARE_OF_WINDOW * _LARGEST_BODY / _size_sent(sent, True)
+    if (
+        blobs > _LARGEST_BODY * _SHARE_OF_WINDOW
+        and (size := _size_sent(sent, True)) > _LARGEST_BODY
+    ):
+        share = _SHARE_OF_WINDOW * _LARGEST_BODY / size
         return _cuts(sent, share, by_bytes=True)
     return _cuts(sent, _BLIND_CUT)
 

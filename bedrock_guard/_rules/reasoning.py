@@ -158,19 +158,15 @@ def reasoning_only_turn(draft: Draft, facts: Facts) -> Changes:
         run = run_from(turn, draft.before, ASSISTANT)
         ending = set(_reasoning_at_end(run))
         rest = (block for each in run for block in each.blocks if block not in ending)
-        if Refuses.AT_THE_END in facts or all(map(_is_filler, rest)):
+        if Refuses.AT_THE_END in facts or all(map(Block.says_nothing, rest)):
             found = (f for f in draft.find(_KIND, turns=run) if f[1] in ending)
             yield from _drop(draft, found, "dropped reasoning that ends a turn")
 
 
 def _reasoning_at_end(latest_first: list[Turn]) -> list[Block]:
     backwards = (block for turn in latest_first for block in reversed(turn.blocks))
-    tail = takewhile(lambda block: block.kind == _KIND or _is_filler(block), backwards)
+    tail = takewhile(lambda block: block.kind == _KIND or block.says_nothing(), backwards)
     return [block for block in tail if block.kind == _KIND]
-
-
-def _is_filler(block: Block) -> bool:
-    return block.kind == "cachePoint" or block.is_blank()
 
 
 @rule(

@@ -13,7 +13,7 @@ from typing import Any, SupportsBytes
 from uuid import UUID
 
 from .._request import exact_json
-from .._request.blocks import ATTACHMENTS, KINDS, Block
+from .._request.blocks import ATTACHMENTS, KINDS, Block, with_parts
 from .._request.draft import Draft
 from .._request.files import HEAD_LENGTH, TEXT_FORMATS, file_type
 from .._request.scan import BLOB, EMPTY, NOT_JSON, STORED
@@ -52,7 +52,7 @@ def null_field(draft: Draft, facts: Facts) -> Changes:
         if turn.source["content"] is None and not turn.blocks:
             draft.flag(turn, EMPTY)
             yield turn, "read a content of None as empty"
-        for block in [each for outer in turn.blocks for each in (outer, *outer.parts)]:
+        for block in with_parts(turn.blocks):
             if block.source is None:
                 continue
             body = block.body

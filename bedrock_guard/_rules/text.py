@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum, auto
 
-from .._request.blocks import Block, Turn
+from .._request.blocks import SPEAKERS, Block, Turn
 from .._request.draft import Draft
 from .._request.limits import Shape
 from .._request.scan import BLANK_SYSTEM
@@ -114,9 +114,9 @@ def blank_text(draft: Draft, facts: Facts) -> Changes:
     drops_whitespace = Shape.WHITESPACE in facts
     has_citations = "citationsContent" in draft.flags
     for turn in draft.flagged("text", "citationsContent"):
-        if turn.role not in ("user", "assistant"):
+        if turn.role not in SPEAKERS:
             continue
-        says_more = not drops_whitespace and not all(map(_is_filler, turn.blocks))
+        says_more = not drops_whitespace and not all(map(Block.says_nothing, turn.blocks))
         for block, place in _blanks(turn):
             if place in facts if place else not (block.body and says_more):
                 draft.replace(turn, block)
@@ -133,10 +133,6 @@ def blank_text(draft: Draft, facts: Facts) -> Changes:
                     cited.update(content=kept)
                 if not kept or len(kept) < len(given):
                     yield cited, "dropped blank cited text"
-
-
-def _is_filler(block: Block) -> bool:
-    return block.kind == "cachePoint" or block.is_blank()
 
 
 def _is_blank_part(part: object) -> bool:
@@ -206,7 +202,7 @@ def lone_surrogate(draft: Draft, facts: Facts) -> Changes:
 
     The half is replaced with U+FFFD.
     """
-    for turn in (draft.tools, draft.system, *draft.messages()):
+    for turn in draft.all_turns():
         for outer in turn.blocks:
             for block in outer.parts or (outer,):
                 body = rewrite(block.body, _whole_characters, _whole_characters)

@@ -221,7 +221,7 @@ def prefill_whitespace(draft: Draft, facts: Facts) -> Changes:
                 block.body = block.body.rstrip()
                 draft.flag(last, "text")
                 yield block, "stripped the whitespace that ends the prefill"
-            if block.kind != "cachePoint" and not block.is_blank():
+            if not block.says_nothing():
                 return
 
 

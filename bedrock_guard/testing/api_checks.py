@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from .shapes import Json, blocks, bodies, is_signed, kind, messages, tools
+from .shapes import IMAGE_STARTS, Json, blocks, bodies, is_signed, kind, messages, tools
 
 Errors = Iterator[str]
 
@@ -163,12 +163,11 @@ def _media(request: Json) -> Errors:
     for path, document in blocks(request, "document", nested=True):
         if document.get("format", "txt") not in _DOCUMENT_FORMATS:
             yield f"1 validation error detected: Value at '{_member(path)}.document.format' failed to satisfy constraint: Member must satisfy enum value set: [{', '.join(_DOCUMENT_FORMATS)}]"
-    starts = {"png": b"\x89PNG", "jpeg": b"\xff\xd8", "gif": b"GIF8", "webp": b"RIFF"}
     for path, image in blocks(request, "image", nested=True):
         label, data = image["format"], b64decode(image["source"].get("bytes", "")[:16])
-        if label not in starts:
+        if label not in IMAGE_STARTS:
             yield f"1 validation error detected: Value at '{_member(path)}.image.format' failed to satisfy constraint: Member must satisfy enum value set: [gif, jpeg, png, webp]"
-        for actual, start in starts.items():
+        for actual, start in IMAGE_STARTS.items():
             if data.startswith(start) and actual != label:
                 yield f"The detected file MIME type image/{actual} does not match the expected type image/{label}. Reformat your input and try again."
 

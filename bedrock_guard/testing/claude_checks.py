@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from itertools import groupby, takewhile
 from typing import Any
 
-from .shapes import Json
+from .shapes import IMAGE_STARTS, Json
 
 Errors = Iterator[str]
 
 _LEFT_BY_STREAMS = ("index", "partial_json", "parsed_output")
-_STARTS = {"png": b"\x89PNG", "jpeg": b"\xff\xd8", "gif": b"GIF8", "webp": b"RIFF"}
 
 
 def as_list(content: Any) -> list[Any]:
@@ -85,10 +84,11 @@ def _block(path: str, block: Any, role: str) -> Errors:
             yield from _block(f"{at}.content.{k}", part, role)
     elif kind == "image" and block["source"].get("type") == "base64":
         label, data = block["source"].get("media_type"), b64decode(block["source"]["data"][:16])
-        if label not in [f"image/{name}" for name in _STARTS]:
+        if label not in [f"image/{name}" for name in IMAGE_STARTS]:
             yield f"{at}.source.base64.media_type: Input should be 'image/jpeg', 'image/png', 'image/gif' or 'image/webp'"
         if any(
-            data.startswith(start) and label != f"image/{name}" for name, start in _STARTS.items()
+            data.startswith(start) and label != f"image/{name}"
+            for name, start in IMAGE_STARTS.items()
         ):
             yield f"{at}.source.base64.data: Image does not match the provided media type {label}"
 

@@ -15,6 +15,7 @@ from moto.core.botocore_stubber import BotocoreStubber
 from urllib3 import HTTPResponse
 
 from .._boto.hook import SERVICE, forget
+from .._boto.replies import AlreadyRead
 from .server import loopback_server, respond
 from .service import MockBedrock, Response
 
@@ -109,29 +110,13 @@ def _answering_async(bedrock: MockBedrock) -> AbstractContextManager[object]:
     return mock.patch.object(AioEndpoint, "_send", send)
 
 
-class _AsyncRaw:
-    """Stands for an aiohttp response, and for its `content`."""
+class _AsyncRaw(AlreadyRead):
+    """Stands for an aiohttp response, with what its parsers and event streams also use."""
 
     def __init__(self, url: str, headers: dict[str, str], data: bytes) -> None:
-        self.url, self.content, self._data = url, self, data
+        super().__init__(data)
+        self.url = url
         self.raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
-
-    async def read(self, amount: int = -1) -> bytes:
-        end = len(self._data) if amount < 0 else amount
-        piece, self._data = self._data[:end], self._data[end:]
-        return piece
 
     async def iter_chunks(self) -> AsyncIterator[tuple[bytes, bool]]:
         yield await self.read(), True
-
-    def at_eof(self) -> bool:
-        return not self._data
-
-    def close(self) -> None:
-        self._data = b""
-
-    async def __aenter__(self) -> "_AsyncRaw":
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self.close()

@@ -6,7 +6,7 @@ message, or all adjacent messages of that role in a format that joins neighbours
 
 from collections.abc import Callable, Iterable, Iterator
 
-from ..._request.blocks import ASSISTANT, USER, Block, Turn
+from ..._request.blocks import ASSISTANT, SPEAKERS, USER, Block, Turn
 from ..._request.draft import Draft
 
 Side = list[Turn]
@@ -19,7 +19,7 @@ def exchanges(
     joined = joined or draft.format.joins_neighbours
     seen: set[Turn] = set()
     for turn in turns:
-        if turn in seen or turn.role not in (USER, ASSISTANT):
+        if turn in seen or turn.role not in SPEAKERS:
             continue
         side = [turn]
         if joined:
