@@ -8,6 +8,7 @@ from ._plan import Plan, Step
 from ._request.blocks import Malformed
 from ._request.draft import Draft
 from ._request.values import Json
+from ._rules.helpers.question import has_citations
 from ._rules.rule import NotRepaired, Unrepairable, Where
 
 # One rule's run: its name, and what it yielded.
@@ -76,22 +77,24 @@ class Outcome:
 
 
 def open_draft(request: Json, plan: Plan, deep: bool = False) -> Draft:
-    return Draft(request, plan.format, *plan.format.scan(request, deep or plan.is_offline))
+    draft = Draft(request, plan.format, *plan.format.scan(request, deep or plan.is_offline))
+    draft.is_offline, draft.rules_on = plan.is_offline, plan.rules_on
+    return draft
 
 
-def repair_request(request: Json, plan: Plan, deep: bool = False, refused: int = 0) -> Outcome:
+def repair_request(request: Json, plan: Plan, deep: bool = False) -> Outcome:
     view, flags = plan.format.scan(request, deep or plan.is_offline)
     if plan.flags is not None and plan.flags.isdisjoint(flags):
         return Outcome(request)
     try:
-        return run_rules(Draft(request, plan.format, view, flags), plan, refused)
+        return run_rules(Draft(request, plan.format, view, flags), plan)
     except Malformed:
         return Outcome(request)
 
 
-def run_rules(draft: Draft, plan: Plan, refused: int = 0) -> Outcome:
+def run_rules(draft: Draft, plan: Plan) -> Outcome:
     """The general rules once, in order, and again after each model-specific rule that acts."""
-    draft.is_offline, draft.refused_blocks = plan.is_offline, refused
+    draft.is_offline, draft.rules_on = plan.is_offline, plan.rules_on
     runs: list[Run] = []
     try:
         _run_each(draft, plan.general, runs)
@@ -100,6 +103,8 @@ def run_rules(draft: Draft, plan: Plan, refused: int = 0) -> Outcome:
             _run_each(draft, (step,), runs)
             if len(runs) > count:
                 _run_each(draft, plan.general, runs)
+        if runs:
+            _check_citations(draft, runs)
         return Outcome(draft.finish() if runs else draft.request, draft, runs)
     except Unrepairable as found:
         rule, path, why = found.args
@@ -116,3 +121,11 @@ def _run_each(draft: Draft, steps: Sequence[Step], runs: list[Run]) -> None:
         if changes := list(rule.fix(draft, facts)):
             runs.append((rule.name, changes))
             draft.settle()
+
+
+def _check_citations(draft: Draft, runs: list[Run]) -> None:
+    """Replies name a document by its number, so no rule may change which one that is."""
+    sent = [block.path for _, block in draft.find("document")]
+    given = Draft(draft.request, draft.format, *draft.format.scan(draft.request, True))
+    if sent != [block.path for _, block in given.find("document")] and has_citations(given):
+        raise Unrepairable(runs[-1][0], "messages", "cited documents would change their numbers")

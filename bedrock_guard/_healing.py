@@ -1,6 +1,7 @@
 """Decides what to send after each rejection of one call, and what its success has shown. Pure."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from typing import NamedTuple
 
 from ._engine import Outcome, open_draft, repair_request
@@ -8,7 +9,7 @@ from ._plan import Fact, HeldBack, Plan
 from ._request.blocks import Malformed
 from ._request.draft import Draft
 from ._request.values import Json
-from ._rules import ABOUT_ATTACHMENTS, PASSING, RULES
+from ._rules import PASSING, RULES
 from ._rules.errors import ANY_ERROR, Error, Rejection
 from ._rules.rule import Rule, Scope
 
@@ -35,22 +36,18 @@ class Attempt(NamedTuple):
 class Unhealed(NamedTuple):
     why: str
     rule_off: str | None = None
-    is_about_upload: bool = False
 
 
 class Healing:
-    def __init__(
-        self, request: Json, plan: Plan, sent: Outcome, deep: bool = False, refused: int = 0
-    ) -> None:
+    def __init__(self, request: Json, plan: Plan, sent: Outcome, deep: bool = False) -> None:
         self.request = request
         self.outcome = sent  # the latest repaired request
-        self._plan, self._deep, self._refused = plan, deep, refused
+        self._plan, self._deep = plan, deep
         self._first = sent
         self._sent = [sent.request]
         # For each error seen: the answers still to try, and the one in use.
         self._untried: dict[object, Iterator[Attempt]] = {}
         self._in_use: dict[object, tuple[Cure, ...]] = {}
-        self._switched_off: dict[object, str] = {}  # the rule that would have answered
         self._has_sent_own = sent.request is request
         # While the caller's own request is out: what to do if it fails too.
         self._waiting: tuple[object, Attempt | Unhealed] | None = None
@@ -141,27 +138,28 @@ class Healing:
         key = (error.path, *((wording, captured) for _, wording, captured in matches))
         try:
             if key not in self._untried:
-                self._untried[key] = self._attempts(key, error, matches, is_denial)
+                self._untried[key] = self._attempts(self._plan, key, error, matches, is_denial)
             if attempt := next(self._untried[key], None):
                 return key, attempt
-            is_about_attachments = any(rule in ABOUT_ATTACHMENTS for rule, _, _ in matches)
-            if is_about_attachments and self.draft_sent().new_uploads():
-                return key, Unhealed("a new upload is never replaced by a marker", None, True)
+            for name in self._plan.timings:
+                if name in self._plan.rules_on:
+                    continue
+                if any(self._attempts(self._plan.turning_on(name), key, error, matches, is_denial)):
+                    return key, Unhealed(f"the rule {name} answers it, but is off", name)
         except Malformed:
             pass
-        if name := self._switched_off.get(key):
-            return key, Unhealed(f"the rule {name} answers it, but is off", name)
         return key, Unhealed("no rule answers it")
 
     def _attempts(
-        self, key: object, error: Error, matches: list[Match], is_denial: bool
+        self, plan: Plan, key: object, error: Error, matches: list[Match], is_denial: bool
     ) -> Iterator[Attempt]:
         """Each answer in place of the one before it, so that a success shows what was needed."""
-        sent, tried = self.draft_sent(), []
-        sent.refused_blocks = self._refused
+        sent, tried = copy(self.draft_sent()), []
+        sent.rules_on = plan.rules_on
         for rule, wording, captured in matches:
+            if rule.name not in plan.rules_on:
+                continue
             earlier = [fact.value for fact in self._facts(key) if fact.rule == rule.name]
-            is_off = self._plan.timings[rule.name] == "off"
             for answer in rule.answers(wording, Rejection(error, captured, sent, earlier)):
                 facts = frozenset(Fact(rule.name, value) for value in answer.facts or (None,))
                 # A 403 is about the caller, whatever it says.
@@ -169,34 +167,25 @@ class Healing:
                 cure = Cure(rule.name, facts, scope, answer.shared_messages)
                 if not answer.facts and rule.assumes is None:
                     continue
-                attempt = self._try(key, (cure,), rule.name if is_off else None)
-                if not (attempt and rule.name in attempt.outcome.counts):
-                    continue
-                if is_off:
-                    self._switched_off.setdefault(key, rule.name)
-                    break
-                tried.append(cure)
-                yield attempt
+                attempt = self._try(plan, key, (cure,))
+                if attempt and rule.name in attempt.outcome.counts:
+                    tried.append(cure)
+                    yield attempt
         if len(tried) > 2:  # nothing shows which of so many were needed
             tried = [each._replace(scope=Scope.CONVERSATION) for each in tried]
-        if len(tried) > 1 and (attempt := self._try(key, tuple(tried))):
+        if len(tried) > 1 and (attempt := self._try(plan, key, tuple(tried))):
             yield attempt
         # A body that went out unread gets the general rules, whatever the error.
-        if not (tried or is_denial) and (attempt := self._try(key, ())):
+        if not (tried or is_denial) and (attempt := self._try(plan, key, ())):
             yield attempt
 
     def _facts(self, but_for: object) -> set[Fact]:
         in_use = (used for key, used in self._in_use.items() if key != but_for)
         return {fact for used in in_use for cure in used for fact in cure.facts}
 
-    def _try(self, key: object, cures: tuple[Cure, ...], on: str | None = None) -> Attempt | None:
-        plan = self._plan
-        if on:
-            plan = Plan(
-                plan.format, {**plan.options, on: "on-rejection"}, plan.is_offline, plan.facts
-            )
+    def _try(self, plan: Plan, key: object, cures: tuple[Cure, ...]) -> Attempt | None:
         plan = plan.knowing(self._facts(key).union(*(each.facts for each in cures)))
-        outcome = repair_request(self.request, plan, self._deep, self._refused)
+        outcome = repair_request(self.request, plan, self._deep)
         is_new = outcome.request is not self.request and outcome.request not in self._sent
         return Attempt(cures, outcome) if is_new else None
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ._healing import Cure
 from ._plan import Fact, held_back_by
 from ._recent import LOCK, Recent
-from ._request.blocks import ATTACHMENTS, USER
+from ._request.blocks import ATTACHMENTS
 from ._request.draft import Draft
 from ._request.identity import (
     Prefix,
@@ -82,7 +82,6 @@ class Memory:
         self._models = _Shelf(4 * MAX_MODELS)
         self._conversations = _Shelf(MAX_CONVERSATIONS)  # by a glimpse of the first message
         self._attachments = _Shelf(MAX_ATTACHMENTS)  # by size
-        self._refusals = _Shelf(MAX_CONVERSATIONS)
 
     def knows(self, model: tuple[str, str, str]) -> bool:
         expires = self._known.get(model)  # type: ignore[call-overload]
@@ -130,27 +129,8 @@ class Memory:
                 self._conversations.add((model, glimpse(draft, 0)), entry, now)
             self._extend(model, expires)
 
-    def note_refused_upload(self, model: Model, draft: Draft) -> None:
-        """The one thing kept from a call that failed. It changes no request by itself."""
-        if draft.request["messages"][-1]["role"] == USER:
-            now = self._clock()
-            entry = _Entry(prefix_of(draft, draft.length), frozenset(), now + IDLE_SECONDS)
-            self._refusals.add((model, glimpse(draft, 0)), entry, now)
-
-    def refused_blocks(self, model: Model, draft: Draft) -> int:
-        """How many blocks of the last message were refused before, if more have come after them."""
-        if not (len(self._refusals) and draft.length):
-            return 0
-        content = dig(draft.request["messages"][-1], "content")
-        count = len(draft.format.without_cache_points(content))
-        prefixes: list[Prefix] = [
-            entry.subject for entry in self._continued(self._refusals, model, draft, self._clock())
-        ]
-        in_last = (each.last_blocks for each in prefixes if each.messages == draft.length)
-        return max((blocks for blocks in in_last if blocks < count), default=0)
-
     def forget(self) -> None:
-        for shelf in (self._models, self._conversations, self._attachments, self._refusals):
+        for shelf in (self._models, self._conversations, self._attachments):
             shelf.clear()
         self._known.clear()
         self.has_facts = False

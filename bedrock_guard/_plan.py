@@ -47,6 +47,7 @@ class Plan:
             for rule in IN_ORDER
             if (usual := format.timing(rule.name, rule.timing))
         }
+        self.rules_on = {name for name, timing in self.timings.items() if timing != "off"}
         steps = list(self._steps())
         self.general = [step for step in steps if step.rule.timing == "always"]
         self.model_specific = [step for step in steps if step.rule.timing != "always"]
@@ -56,6 +57,11 @@ class Plan:
 
     def knowing(self, facts: Iterable[Fact]) -> "Plan":
         return _knowing(self, frozenset(facts))
+
+    def turning_on(self, name: str) -> "Plan":
+        return Plan(
+            self.format, {**self.options, name: "on-rejection"}, self.is_offline, self.facts
+        )
 
     def _steps(self) -> Iterable[Step]:
         learned: dict[str, set[Hashable]] = {}

@@ -17,7 +17,7 @@ from .support import IS_CURRENT, new_client, on_wire, rules_in, send
 
 EVERY_RULE_ON = {rule.name: "on-rejection" for rule in IN_ORDER if rule.timing == "off"}
 # These have test_invoke.py, test_attachments.py and test_overflow.py.
-TESTED_APART = {"extra-field", "image-size", "context-overflow"}
+TESTED_APART = {"extra-field", "image-size", "context-overflow", "refused-upload"}
 HEALED = [case for case in CASES if case.resends]
 
 

@@ -28,7 +28,7 @@ MORE_REQUESTS = [
     ("attachment-count", earlier(*[img()] * 103)),
     (
         "refused-attachment",
-        earlier(IN_S3, doc(data=b"a" * 5_000_000), img("bmp", files.picture("bmp"))),
+        earlier(img("bmp", files.picture("bmp")), IN_S3, doc(data=b"a" * 5_000_000)),
     ),
     ("context-overflow", req(*[U("word " * 999), A("a")] * 99, U("q"), maxTokens=21_333)),
     ("tool-spec-name", req(U("q"), tools=[spec("x" * 65)])),
@@ -53,7 +53,9 @@ def test_every_wording_is_in_the_table(rule):
 def test_each_text_selects_its_rule(name, text, source):
     def acts(request, error):
         format, request = (ANTHROPIC, request["body"]) if "body" in request else (CONVERSE, request)
-        plan = Plan(format, {name: "on-rejection"}, is_offline=False)
+        plan = Plan(
+            format, dict.fromkeys((name, "refused-upload"), "on-rejection"), is_offline=False
+        )
         healing = Healing(request, plan, repair_request(request, plan, deep=True), deep=True)
         healing.answer(error)
         return name in healing.outcome.counts

@@ -266,8 +266,8 @@ CASES = [
         answered(
             result(
                 "a",
-                [text("[image removed: the conversation has too many attachments]")] * 5
-                + [PICTURE] * 16,
+                [text("[image removed: the conversation has too many attachments]")]
+                + [PICTURE] * 20,
             )
         ),
         CLAUDE_3,

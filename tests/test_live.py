@@ -16,7 +16,7 @@ from .support import needs_current_botocore, python
 from .test_cases import EVERY_RULE_ON
 
 VARIABLE = "BEDROCK_GUARD_LIVE_MODEL"
-MAX_TOKENS = 16
+MAX_TOKENS = 32
 
 
 def attempt(client, request):

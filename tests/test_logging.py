@@ -123,7 +123,7 @@ LIMIT = "The maximum tokens you requested exceeds the model limit of {}"
             "is off",
         ),
         ([LIMIT.format(99 - n) for n in range(13)], req(U("q"), maxTokens=100), "resends ran out"),
-        (["Could not process image"], req(U("q", img())), "a new upload"),
+        (["Could not process image"], req(U("q", img())), "refused-upload answers it, but is off"),
         (
             ["messages.0.content.1: SECRET"] * 2,
             req(U("a"), A(""), U("", "b")),

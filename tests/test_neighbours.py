@@ -246,12 +246,15 @@ def test_a_fact_about_a_model_lasts_ten_minutes_in_use_or_not(bedrock, client, r
 
 @pytest.mark.parametrize(
     "history",
-    [[U("q"), A(R("stale"), "a"), U("q")], [U("q", img("png", PNG[:200])), A("a"), U("q")]],
+    [
+        [U("q"), A(R("stale"), "a"), U("q")],
+        [U("q"), A(use("a")), U(res("a", img("png", PNG[:200])))],
+    ],
     ids=["conversation", "attachment"],
 )
 def test_other_facts_last_while_they_are_in_use(history, bedrock, client, reports, clock):
     for clock.now in (0, 3000, 6000, 9000, 20000):
-        client.converse(modelId=CLAUDE, messages=history)
+        client.converse(modelId=CLAUDE, **req(*history))
     assert errors_of(bedrock) == [True, False, False, False, False, True, False]
 
 

@@ -149,7 +149,9 @@ def test_every_models_rejections_are_answered_and_nothing_is_lost(request, model
         if isinstance(answer, Unhealed):
             # Three replies of reasoning alone are a loop too, once the reasoning has to go.
             roles = [message["role"] for message in request["messages"][-3:]]
-            assert answer.is_about_upload or roles == ["assistant"] * 3, refusal.message
+            assert answer.rule_off == "refused-upload" or roles == ["assistant"] * 3, (
+                refusal.message
+            )
             return
     if not {"attachment-count", "unsupported-media"} & healing.outcome.counts.keys():
         assert markers(healing.outcome.request) == markers(request)

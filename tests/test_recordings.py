@@ -33,7 +33,7 @@ def test_rejected_requests_are_repaired_or_left_alone(bedrock, client):
         request, error = recording["request"], recording["error"]
         reports = []
         bedrock_guard.uninstall()
-        bedrock_guard.install(on_repair=reports.append)
+        bedrock_guard.install(rules={"refused-upload": "on-rejection"}, on_repair=reports.append)
         bedrock.requests.clear()
         if not (refusal := bedrock.judge(request["modelId"], on_wire(request))):
             bedrock.fail(error)

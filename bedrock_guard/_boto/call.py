@@ -70,7 +70,7 @@ class Call(FirstSend):
         if isinstance(answer, Unhealed):
             self.is_sending_own = False
             if (code == _INVALID or answer.rule_off) and (applies or not self.has_repairs):
-                self._give_up(healing, answer)
+                self._give_up(answer)
             return False
         if applies:
             is_own = healing.is_sending_own
@@ -84,13 +84,8 @@ class Call(FirstSend):
     def _start_healing(self) -> Healing | None:
         request = self._request = self._request or self.place.read(self._params)
         if request is not None:
-            try:
-                draft = open_draft(request, self._plan)
-                refused = MEMORY.refused_blocks(self._model(self.url), draft)
-            except Malformed:
-                refused = 0
             sent = self._outcome if self._outcome.has_changes else Outcome(request)
-            self._healing = Healing(request, self._plan, sent, self._is_deep, refused)
+            self._healing = Healing(request, self._plan, sent, self._is_deep)
             if self.place.is_stream and not self.place.format.is_opaque:
                 self._params = request  # the copy that the caller cannot add to
         return self._healing
@@ -105,9 +100,8 @@ class Call(FirstSend):
         if not (is_late and self._settings.applies) or self.place.format.is_opaque:
             return True
         assert self._request is not None
-        refused = self._outcome.draft.refused_blocks if self._outcome.draft else 0
         try:
-            again = repair_request(self._request, self._plan, self._is_deep, refused).request
+            again = repair_request(self._request, self._plan, self._is_deep).request
             return bool(self._body_of(again) == self.body)
         except Exception:
             return False
@@ -136,10 +130,8 @@ class Call(FirstSend):
             return False
         return True
 
-    def _give_up(self, healing: Healing, unhealed: Unhealed) -> None:
+    def _give_up(self, unhealed: Unhealed) -> None:
         model, path = self._model(self.url), None
-        if unhealed.is_about_upload and self._settings.applies:
-            MEMORY.note_refused_upload(model, healing.draft_sent())
         if self._outcome.draft and self._settings.applies:
             try:
                 path = callers_path(Error(self._last_error), self._outcome.draft)

@@ -97,13 +97,12 @@ class FirstSend:
         try:
             draft = open_draft(request, plan, self._is_deep)
             facts = MEMORY.recall(model, self._client.token, draft)
-            refused = MEMORY.refused_blocks(model, draft) if facts else 0
         except Malformed:
             return Outcome(request)
         if self.place.format.is_opaque and not facts:
             return Outcome(request)
         self._plan = plan.knowing(facts)
-        return run_rules(draft, self._plan, refused)
+        return run_rules(draft, self._plan)
 
     def _use(self, outcome: Outcome) -> None:
         self._outcome = outcome

@@ -107,8 +107,6 @@ def _examine(saved: Saved, timings: tuple[tuple[str, Timing], ...], error: str |
     advice = None
     if unhealed and (name := unhealed.rule_off):
         advice = f"{name} answers that error, but is off: set {RULES_VARIABLE}={name}=on-rejection"
-    elif unhealed and unhealed.is_about_upload:
-        advice = unhealed.why
     elif unhealed and not outcome.repairs():
         advice = "no rule finds anything to change for that error"
     # What the guard has already named, botocore need not name again.

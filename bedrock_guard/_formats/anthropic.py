@@ -25,7 +25,7 @@ AFTER_THEIR_OWN_ERROR = (
     *("system-role", "max-tokens", "thinking-missing", "reasoning-first", "thinking-type"),
     *("schema-root-union", "image-size", "attachment-count", "document-format"),
     *("refused-attachment", "unsupported-media", "context-overflow", "forced-tool-choice"),
-    "strict-tools",
+    *("strict-tools", "refused-upload"),
 )
 
 

@@ -100,15 +100,17 @@ def read_image(block: Json) -> Json:
     label = dig(block, "source", "media_type")
     if isinstance(label, str):  # a bare "png" is wrong here, so it must not read as right
         label = label.removeprefix("image/") if label.startswith("image/") else f".{label}"
-    return {"format": label, "source": _read_source(block.get("source"))}
+    if_oversized = dig(block, "transformations", "oversized_image")
+    source = _read_source(block.get("source"))
+    return {"format": label, "source": source, "oversized_image": if_oversized}
 
 
 def _read_document(block: Json) -> Json:
     source = _read_source(block.get("source"))
     label = dig(block, "source", "media_type")
     label = "txt" if label == "text/plain" else str(label).rpartition("/")[2]
-    context = {"context": block["context"]} if block.get("context") else {}
-    return {"format": label, "name": block.get("title"), "source": source, **context}
+    options = {key: block[key] for key in ("context", "citations") if block.get(key)}
+    return {"format": label, "name": block.get("title"), "source": source, **options}
 
 
 def _read_source(source: Any) -> Any:

@@ -51,6 +51,11 @@ class Block:
         return int(self.home.split(".")[1]) if self.home.startswith("messages.") else -1
 
     @property
+    def in_result(self) -> bool:
+        """Whether the caller had it inside a tool result."""
+        return self.home.count("content") > 1
+
+    @property
     def id(self) -> Any:
         return self.body["toolUseId"]
 

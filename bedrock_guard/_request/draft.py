@@ -1,13 +1,13 @@
 """The request being repaired. Only the messages that a rule asks for are opened or copied."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import count
 from math import ceil, floor
 from operator import attrgetter, is_
 from typing import Any
 
 from . import walks
-from .blocks import ATTACHMENTS, SPEAKERS, Block, Malformed, Turn
+from .blocks import SPEAKERS, Block, Malformed, Turn
 from .format import SYSTEM, TOOLS, Flags, Format
 from .scan import EMPTY, flag
 from .values import Json, Keys, dig, with_value, without
@@ -25,8 +25,7 @@ class Draft:
 
     # Offline, there is no reply to restore a name in, and no rejection to wait for.
     is_offline = True
-    # How many blocks of the last message Bedrock has refused before. They are history by now.
-    refused_blocks = 0
+    rules_on: Container[str] = ()
 
     def __init__(self, request: Json, format: Format, view: Any, flags: Flags) -> None:
         self.request = request
@@ -129,16 +128,6 @@ class Draft:
 
     def spoken_before(self, turn: Turn) -> Turn | None:
         return _nearest_speaker(turn, self.before)
-
-    def new_uploads(self) -> set[str]:
-        """The paths of the attachments that the caller is waiting for an answer about."""
-        for index in reversed(range(self.length)):  # past a prefill, which is no new turn
-            turn = self.format.read_message(self._messages[index], index)
-            if turn.role == "user":
-                blocks = [block for block in turn.blocks if block.kind != "cachePoint"]
-                fresh = [] if turn.of("toolResult") else blocks[self.refused_blocks :]
-                return {block.path for block in fresh if block.kind in ATTACHMENTS}
-        return set()
 
     # The fields beside the lists
 

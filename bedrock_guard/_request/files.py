@@ -13,7 +13,7 @@ HEAD_LENGTH = 18  # bytes, enough for every signature below
 
 _SIGNATURE = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)"
-    rb"|(?P<bmp>BM.{4}\0{4})|(?P<tiff>II\*\0|MM\0\*)"
+    rb"|(?P<other_image>BM.{4}\0{4}|II\*\0|MM\0\*)"
     rb"|(?P<pdf>(?:\xef\xbb\xbf)?\s*%PDF)|(?P<zip>PK\x03\x04)|(?P<office>\xd0\xcf\x11\xe0)"
     rb"|(?P<sound_or_film>.{4}(?:ftyp|moov)|\x1a\x45\xdf\xa3|FLV\x01|\0\0\x01[\xb3\xba]"
     rb"|\x30\x26\xb2\x75|RIFF|ID3|fLaC|OggS|\xff[\xf1\xf2\xf3\xf9\xfa\xfb])",

@@ -63,6 +63,7 @@ IN_ORDER = (
     refused_attachments.document_format,
     refused_attachments.unsupported_media,
     refused_attachments.refused_attachment,
+    refused_attachments.refused_upload,
     attachment_limits.attachment_count,
     attachment_limits.image_size,
     overflow.context_overflow,
@@ -98,15 +99,6 @@ IN_ORDER = (
 RULES = {rule.name: rule for rule in IN_ORDER}
 if len(RULES) < len(IN_ORDER):
     raise ValueError("two rules have one name")
-
-# An error that one of these answers may be about a new upload.
-ABOUT_ATTACHMENTS = (
-    refused_attachments.document_format,
-    refused_attachments.unsupported_media,
-    refused_attachments.refused_attachment,
-    attachment_limits.attachment_count,
-    attachment_limits.image_size,
-)
 
 # These faults are in a request's settings or at its end, so the next turn may not have them.
 PASSING = (

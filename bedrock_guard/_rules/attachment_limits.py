@@ -1,6 +1,7 @@
 """How large an image may be, and how many attachments a request may have."""
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -10,9 +11,14 @@ from .._request.draft import Draft, Found
 from .._request.files import bytes_of, size_of
 from .errors import Rejection
 from .helpers import pictures
-from .helpers.markers import Reason, must_stay, take_out, text_of
+from .helpers.markers import Reason, removable, take_out, text_of
+from .helpers.question import last_reply
+from .helpers.quoting import text_for
 from .rule import Answer, Changes, Facts, Finder, Scope, rule
 
+RESIZED = "[the next image was resized from {}x{} to {}x{} pixels]"
+
+_MANY_IMAGES = 20  # with more, Claude has a lower limit on pixels
 _PAGE = re.compile(rb"/Type\s*/Page\b")
 
 
@@ -24,7 +30,7 @@ class MaxBytes:
 @dataclass(frozen=True)
 class MaxSide:
     limit: int
-    from_count: int = 0  # only in a request with this many images
+    spares: int = 0  # it holds only in a request with more images than this
 
 
 @rule(
@@ -38,33 +44,55 @@ class MaxSide:
         ],
         "exceed max allowed size: <n> pixels": lambda rejection: [MaxSide(*rejection.numbers)],
         "exceed max allowed size for many-image requests: <n> pixels": lambda rejection: [
-            MaxSide(rejection.numbers[0], len(rejection.sent.find("image")))
+            MaxSide(rejection.numbers[0], min(_MANY_IMAGES, len(rejection.sent.find("image")) - 1))
         ],
     },
 )
 def image_size(draft: Draft, facts: Facts) -> Changes:
     """An image has too many bytes, or too many pixels on a side.
 
-    Every image over the limit is scaled to it, in its own format. That needs Pillow, the `images`
-    extra. An image that cannot be scaled gets a marker, unless it is a new upload.
+    A heavy image is encoded again at its own size, and resized only if that is not enough. A text
+    before a resized image gives both sizes. That needs Pillow, the `images` extra. Under the lower
+    limit for more than 20 images, old images from tools get a marker first, so that the newest
+    screenshot keeps its coordinates. An image with more than 8 bits a channel is never changed, and
+    one marked `oversized_image: "error"` is never resized. An image from a tool that cannot be made
+    to fit gets a marker.
     """
+    sides = sorted((fact for fact in facts if isinstance(fact, MaxSide)), key=lambda f: f.spares)
+    for side in sides:
+        if side.spares:
+            yield from _make_way(draft, side)
     images = draft.find("image")
-    max_bytes = min((f.limit for f in facts if isinstance(f, MaxBytes)), default=None)
-    sides = (f.limit for f in facts if isinstance(f, MaxSide) and f.from_count <= len(images))
-    max_side = min(sides, default=None)
+    max_bytes = min((f.limit for f in facts if isinstance(f, MaxBytes)), default=sys.maxsize)
+    max_side = min((side.limit for side in sides if len(images) > side.spares), default=None)
     failed = []
     for turn, image in images:
-        is_heavy = max_bytes and size_of(image.body) > max_bytes
         is_wide = max_side and pictures.longest_side(image.body) > max_side
-        if not (is_heavy or is_wide):
+        if not is_wide and size_of(image.body) <= max_bytes:
             continue
-        data = pictures.scaled(image.body, max_bytes, max_side if is_wide else None)
-        if data:
-            image.update(source={"bytes": data})
-            yield image, "scaled an image to the model's limit"
+        picture = pictures.shrunk(image.body, max_bytes, max_side if is_wide else None)
+        if picture and picture.size == picture.old_size:
+            image.update(format=picture.format, source={"bytes": picture.data})
+            yield image, "encoded an image again, at its own size"
+        elif image.body.get("oversized_image") == "error":
+            continue
+        elif picture:
+            image.update(format=picture.format, source={"bytes": picture.data})
+            note = RESIZED.format(*picture.old_size, *picture.size)
+            draft.replace(turn, image, text_for(image, note), image)
+            yield image, "resized an image to the model's limit"
         else:
             failed.append((turn, image))
     yield from take_out(draft, failed, Reason.TOO_LARGE)
+
+
+def _make_way(draft: Draft, side: MaxSide) -> Changes:
+    """Leave so few images that this limit does not hold, if old ones from tools can do it."""
+    images, reply = draft.find("image"), last_reply(draft)
+    old = [(turn, image) for turn, image in images if image.in_result and image.message < reply]
+    surplus = _surplus(draft, Most(side.spares, Counted.IMAGES), old)
+    if surplus and any(pictures.longest_side(image.body) > side.limit for _, image in images):
+        yield from take_out(draft, surplus, Reason.TOO_MANY)
 
 
 class Counted(Enum):
@@ -129,29 +157,31 @@ def _at_most(counted: Counted) -> Finder:
 def attachment_count(draft: Draft, facts: Facts) -> Changes:
     """A request has too many images, documents or PDF pages.
 
-    Text documents are sent as labelled text first. Then the oldest attachments get a marker, a
-    quarter of the limit at a time, so that the prompt cache is seldom lost. New uploads stay.
+    Text documents are sent as labelled text first. Then the oldest attachments from tools get a
+    marker, several at a time, so that the prompt cache is seldom lost.
     """
     for most in sorted(facts, key=lambda m: (m.counted.value, -m.hidden_pages, m.limit)):
-        yield from take_out(draft, _surplus(draft, most), Reason.TOO_MANY)
+        surplus = _surplus(draft, most, draft.find("image", "document"))
+        yield from take_out(draft, surplus, Reason.TOO_MANY)
 
 
-def _surplus(draft: Draft, most: Most) -> list[Found]:
-    weights = {found: most.weigh(found[1]) for found in draft.find("image", "document")}
+def _surplus(draft: Draft, most: Most, candidates: list[Found]) -> list[Found]:
+    """Those of the candidates that must go to meet the limit. None if that would not be enough."""
+    weights = {block: most.weigh(block) for _, block in draft.find("image", "document")}
     excess = sum(weights.values()) - most.limit
     if excess <= 0:
         return []
-    step = max(1, most.limit // 4)
-    spare = -excess % step  # what goes beyond the excess, to fill a step
-    new_uploads = draft.new_uploads()
-    movable = [
-        f for f in weights if weights[f] and not must_stay(f[1], Reason.TOO_MANY, new_uploads)
-    ]
-    movable.sort(key=lambda found: (text_of(found[1]) is None, weights[found] <= most.limit))
+    # Old ones go in steps, as each change to the history costs the prompt cache.
+    step = max(most.limit // 4, min(3, most.limit // 2 + 1))
+    spare, reply = -excess % step, last_reply(draft)
+    candidates = removable(draft, candidates, Reason.TOO_MANY)
+    candidates.sort(key=lambda found: (text_of(found[1]) is None, weights[found[1]] <= most.limit))
     chosen = []
-    for found in movable:
-        if excess <= 0 and weights[found] > excess + spare:
+    for turn, block in candidates:
+        if not weights[block]:
+            continue
+        if excess <= 0 and (block.message > reply or weights[block] > excess + spare):
             break
-        chosen.append(found)
-        excess -= weights[found]
+        chosen.append((turn, block))
+        excess -= weights[block]
     return chosen if excess <= 0 else []

@@ -17,6 +17,7 @@ USER_REASONING = "User messages cannot contain reasoning content"
 THINKING_EXPECTED = "Expected `thinking` or `redacted_thinking`, but found"
 WRONG_IMAGE_LABEL = "image.format' failed to satisfy constraint"
 WRONG_IMAGE_TYPE = "The detected file MIME type ... does not match the expected type"
+IMAGE_TOO_WIDE = "exceed max allowed size...: <n> pixels"
 ANY_ERROR = "..."
 
 # An error can quote a value of any length, and says what is wrong before or after it.

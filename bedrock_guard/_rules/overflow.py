@@ -10,10 +10,11 @@ from .._request.blocks import ASSISTANT, ATTACHMENTS, USER, Block, Turn
 from .._request.draft import Draft
 from .._request.files import TEXT_FORMATS, size_of
 from .errors import Rejection
-from .helpers.markers import Reason, take_out, uncite
+from .helpers.markers import Reason, removable, take_out
+from .helpers.question import has_citations, max_tokens_of
 from .helpers.quoting import quote, text_for
 from .rule import Answer, Changes, Facts, Scope, rule
-from .sampling import SMALLEST_BUDGET, lower_max_tokens, max_tokens_of
+from .sampling import SMALLEST_BUDGET, lower_max_tokens
 from .thinking import thinking_places
 
 TURNS_REMOVED = "[earlier messages were removed here, as the conversation is too long]"
@@ -142,7 +143,7 @@ def context_overflow(draft: Draft, facts: Facts) -> Changes:
     """The request is too long. This rule is off, as several frameworks compact on that error.
 
     Where the input alone fits, `maxTokens` is lowered. Otherwise the oldest large results are cut
-    to their head and tail, old attachments get a marker, and last, whole old turns give way to a
+    to their head and tail, attachments from tools get a marker, and last, old turns give way to a
     marker. The system prompt and the first and last user messages stay. About a quarter of the
     window is left for turns to come, and those turns go out with the same cuts.
     """
@@ -193,9 +194,9 @@ def _shorten(draft: Draft, turns: list[Turn], excess: int) -> Cutting:
 
 
 def _mark(draft: Draft, turns: list[Turn], excess: int, by_bytes: bool) -> Cutting:
-    saved, chosen, new_uploads = 0, [], draft.new_uploads()
-    for turn, block in draft.find(*ATTACHMENTS, turns=turns):
-        if saved < excess and block.path not in new_uploads:
+    saved, chosen = 0, []
+    for turn, block in removable(draft, draft.find(*ATTACHMENTS, turns=turns), Reason.NO_ROOM):
+        if saved < excess:
             saved += _size(block, by_bytes) - 4 * _OVERHEAD
             chosen.append((turn, block))
     yield from take_out(draft, chosen, Reason.NO_ROOM)
@@ -211,18 +212,18 @@ def _drop_turns(draft: Draft, turns: list[Turn], excess: int) -> Cutting:
             rounds.append([])
         rounds[-1].append(turn)
     spoken = [turn for turn in turns if turn.role == USER and not turn.of("toolResult")]
-    saved, kept = 0, rounds[0]
+    saved, kept, is_cited = 0, rounds[0], has_citations(draft)
     marked: list[Turn] | None = None
     for each in rounds[1:-1]:
         if saved >= excess:
             break
-        if spoken and spoken[-1] in each:  # the request that the open tool turn works on
+        is_in_hand = spoken and spoken[-1] in each  # what the open tool turn works on
+        if is_in_hand or (is_cited and draft.find("document", turns=each)):
             kept = each
             continue
         if marked is not kept:
             marked, user = kept, [turn for turn in kept if turn.role == USER][-1]
             user.blocks.append(Block("text", TURNS_REMOVED, each[0].path))
-        yield from uncite(draft, [block for _, block in draft.find("document", turns=each)])
         saved += _total(each, False)
         for turn in each:
             draft.drop(turn)

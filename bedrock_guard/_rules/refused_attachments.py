@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from io import BytesIO
 from zipfile import BadZipFile, ZipFile
 
-from .._request.blocks import ASSISTANT, ATTACHMENTS, Block
+from .._request.blocks import ATTACHMENTS, Block
 from .._request.draft import Draft, Found
 from .._request.files import IMAGE_FORMATS, TEXT_FORMATS, bytes_of, file_type, size_of
 from .._request.identity import Fingerprint, fingerprint, size_in_fingerprint
 from .._request.values import dig
-from .errors import WRONG_IMAGE_LABEL, WRONG_IMAGE_TYPE, Rejection
+from .errors import IMAGE_TOO_WIDE, WRONG_IMAGE_LABEL, WRONG_IMAGE_TYPE, Rejection
 from .helpers import pictures
-from .helpers.markers import Reason, decoded, must_stay, take_out, text_of, uncite
+from .helpers.markers import Reason, decoded, removable, take_out, text_of
+from .helpers.question import last_reply
 from .rule import Answer, Changes, Facts, Finder, Scope, rule
 
 _DOCUMENT_FORMATS = ("pdf", "doc", "docx", "xls", "xlsx", *TEXT_FORMATS)
@@ -29,8 +30,11 @@ _BAD_DOCUMENT = (
 @dataclass(frozen=True)
 class Refused:
     fingerprint: Fingerprint
-    reason: Reason = Reason.UNREADABLE
-    is_text: bool = False  # Bedrock has said that it is
+    reason: Reason
+
+
+def _refusal_of(blocks: list[Block], reason: Reason, scope: Scope) -> Answer:
+    return Answer(tuple(Refused(fingerprint(block), reason) for block in blocks), scope)
 
 
 def _known(draft: Draft, facts: Facts) -> dict[Found, Refused]:
@@ -40,7 +44,7 @@ def _known(draft: Draft, facts: Facts) -> dict[Found, Refused]:
     return {f: fact for f in found if (fact := refused.get(fingerprint(f[1])))}
 
 
-def _true_format(document: Block, is_text: bool = False) -> str | None:
+def _true_format(document: Block) -> str | None:
     """The label that a document should have, where that is known."""
     data, given = bytes_of(document.body), document.body.get("format")
     kind = file_type(data)
@@ -50,28 +54,23 @@ def _true_format(document: Block, is_text: bool = False) -> str | None:
         except (BadZipFile, ValueError, NotImplementedError):
             return None
         return "xlsx" if "xl" in folders else "docx" if "word" in folders else None
-    if kind in ("pdf", *IMAGE_FORMATS, *pictures.CONVERTIBLE):
+    if kind in ("pdf", *IMAGE_FORMATS):
         return kind
-    if is_text and given not in TEXT_FORMATS and data and decoded(data):
-        return "txt"
     spelled = str(given).strip(" .").lower().rpartition("/")[2]
     if (spelled := _SPELLINGS.get(spelled, spelled)) in _DOCUMENT_FORMATS:
-        return spelled
+        return spelled  # text under a binary label is likely an error page, and not the file
     return "txt" if data and decoded(data) else None  # such as source code, or JSON
 
 
 def _mislabelled(rejection: Rejection) -> Iterator[Answer]:
-    is_text = rejection.error.match("The detected filetype is PLAIN_TEXT") is not None
+    documents = (block for _, block in rejection.sent.find("document"))
     wrong = [
-        block
-        for _, block in rejection.sent.find("document")
-        if _true_format(block, is_text) not in (None, block.body.get("format"))
+        each for each in documents if _true_format(each) not in (None, each.body.get("format"))
     ]
     # A model may take anything as text, so those are suspected last.
     surely = [each for each in wrong if each.body.get("format") not in TEXT_FORMATS]
     for blocks in filter(None, (surely, wrong)):
-        facts = (Refused(fingerprint(block), is_text=is_text) for block in blocks)
-        yield Answer(tuple(facts), Scope.ATTACHMENT)
+        yield _refusal_of(blocks, Reason.UNREADABLE, Scope.ATTACHMENT)
 
 
 @rule(
@@ -84,24 +83,17 @@ def document_format(draft: Draft, facts: Facts) -> Changes:
     """A document's `format` is misspelt, such as `PDF` or `.pdf`, or its bytes contradict it.
 
     The label is taken from the bytes if they are a PDF, a Word file or an Excel file. Text with an
-    unknown label, or that Bedrock calls plain text, becomes `txt`. An image becomes an image block.
+    unknown label becomes `txt`. An image becomes an image block.
     """
-    images = {}
-    for (turn, block), fact in _known(draft, facts).items():
-        label = _true_format(block, fact.is_text) if block.kind == "document" else None
-        source = block.body["source"]
-        if label in pictures.CONVERTIBLE:
-            source = {"bytes": (data := pictures.as_png(block.body))}
-            label = "png" if data else None
+    for turn, block in _known(draft, facts):
+        label = _true_format(block) if block.kind == "document" else None
         if label in IMAGE_FORMATS:
-            images[turn, block] = block.as_kind("image", {"format": label, "source": source})
+            image = block.as_kind("image", {"format": label, "source": block.body["source"]})
+            draft.replace(turn, block, image)
+            yield block, "sent a document that is an image as an image"
         elif label and label != block.body.get("format"):
             block.update(format=label)
             yield block, f"labelled a document as {label}"
-    yield from uncite(draft, [block for _, block in images])
-    for (turn, block), image in images.items():
-        draft.replace(turn, block, image)
-        yield block, "sent a document that is an image as an image"
 
 
 @dataclass(frozen=True)
@@ -113,7 +105,7 @@ class Place:
 
 
 def _place_of(block: Block) -> Place:
-    return Place(block.kind, block.home.count("content") > 1)
+    return Place(block.kind, block.in_result)
 
 
 def _in_s3(*kinds: str) -> Callable[[Rejection], list[Place]]:
@@ -155,32 +147,26 @@ def _finder(kind: str, reason: Reason, *tests: Callable[[Block], bool]) -> Finde
     def answers(rejection: Rejection) -> Iterator[Answer]:
         sent = rejection.sent
         found = sent.find(kind)
-        blocks, new_uploads = [block for _, block in found], sent.new_uploads()
-
-        def is_stuck(block: Block) -> bool:
-            return must_stay(block, reason, new_uploads) and not pictures.as_png(block.body)
-
-        def answer(chosen: list[Block], is_guess: bool) -> Answer:
-            facts = tuple(Refused(fingerprint(block), reason) for block in chosen)
-            return Answer(facts, Scope.CONVERSATION if is_guess else Scope.ATTACHMENT)
-
+        blocks = [block for _, block in found]
+        can_go = {block for _, block in removable(sent, found, reason)}
         for test in tests:
             if failing := list(filter(test, blocks)):
-                yield answer(failing, False)
-                if any(map(is_stuck, failing)):
+                yield _refusal_of(failing, reason, Scope.ATTACHMENT)
+                if not can_go.issuperset(failing):
                     return  # the error is the caller's to see
         # Offline, the error may be about the caller's own request, and already cured.
         if sent.is_offline and any(map(_is_reencoded, blocks)):
             return
-        if named := rejection.named(kind):
-            yield answer(named, len(named) > 1)
-        if reason is Reason.UNREADABLE and (texts := list(filter(text_of, blocks))):
-            yield answer(texts, len(texts) > 1)  # this guess loses nothing
+        guesses = [rejection.named(kind)]
+        if reason is Reason.UNREADABLE:
+            guesses.append(list(filter(text_of, blocks)))  # this guess loses nothing
         if reason is not Reason.TOO_LARGE:
-            replies = (turn.position for turn in sent.messages() if turn.role == ASSISTANT)
-            last_reply = max(replies, default=-1)
-            recent = [block for turn, block in found if turn.position > last_reply]
-            yield from (answer(each, len(each) > 1) for each in (recent, blocks) if each)
+            # The old ones first, or a fresh worker would hide each new screenshot too.
+            reply = last_reply(sent)
+            old = [block for block in blocks if block.message <= reply]
+            guesses += [old, [block for block in blocks if block.message > reply], blocks]
+        for guess in filter(None, guesses):
+            yield _refusal_of(guess, reason, Scope.CONVERSATION)
 
     return answers
 
@@ -198,12 +184,19 @@ def _too_large(rejection: Rejection) -> Iterator[Answer]:
 _BROKEN_IMAGE = _finder("image", Reason.UNREADABLE, lambda block: pictures.is_broken(block.body))
 
 
+def _too_wide(rejection: Rejection) -> Iterator[Answer]:
+    """For images that image-size cannot measure, as when Pillow is missing."""
+    unmeasured = [each for each in rejection.named("image") if not pictures.longest_side(each.body)]
+    if unmeasured:
+        yield _refusal_of(unmeasured, Reason.TOO_LARGE, Scope.CONVERSATION)
+
+
 def _wrong_type(rejection: Rejection) -> Iterator[Answer]:
     """No guessing here: the error is about a label, and image-format has tried those."""
     images = [block for _, block in rejection.sent.find("image")]
     types = {b: file_type(d) if (d := bytes_of(b.body, 30)) else b.body["format"] for b in images}
     if wrong := [block for block, kind in types.items() if kind not in IMAGE_FORMATS]:
-        yield Answer(tuple(Refused(fingerprint(block)) for block in wrong), Scope.ATTACHMENT)
+        yield _refusal_of(wrong, Reason.UNREADABLE, Scope.ATTACHMENT)
 
 
 @rule(
@@ -216,6 +209,7 @@ def _wrong_type(rejection: Rejection) -> Iterator[Answer]:
         WRONG_IMAGE_LABEL: _wrong_type,
         WRONG_IMAGE_TYPE: _wrong_type,
         "The PDF specified is password protected": _finder("document", Reason.LOCKED, _is_locked),
+        IMAGE_TOO_WIDE: _too_wide,
         "The maximum document size is <n> MB": _too_large,
         "document.source.type: Field required": _in_s3("document"),
         "This model doesn't support the s3Uri field": _in_s3(*ATTACHMENTS),
@@ -225,20 +219,14 @@ def _wrong_type(rejection: Rejection) -> Iterator[Answer]:
 def refused_attachment(draft: Draft, facts: Facts) -> Changes:
     """The model cannot read an attachment: it is corrupt, locked, too large, or in S3.
 
-    The guard looks for it by a local test, then by the error's path, then among those added since
-    the last reply, and last among all of its kind. A BMP or TIFF is converted to PNG, and a text
-    document that is not too large is sent as labelled text. Any other gets a marker, unless it is a
-    new upload.
+    A text document that is not too large is sent as labelled text. An attachment from a tool gets a
+    marker. The guard finds it by a local test, or by the error's path. Failing that, it tries those
+    from before the last reply, then those since, and then both.
     """
     refused = {found: fact.reason for found, fact in _known(draft, facts).items()}
     for found in draft.find(*(fact.kind for fact in facts if isinstance(fact, Place))):
         if _is_in_s3(found[1]) and _place_of(found[1]) in facts:
             refused[found] = Reason.IN_S3
-    for turn, block in list(refused):
-        if block.kind == "image" and (data := pictures.as_png(block.body)):
-            del refused[turn, block]
-            block.update(format="png", source={"bytes": data})
-            yield block, "converted an image to PNG"
     for reason in dict.fromkeys(refused.values()):
         yield from take_out(draft, [each for each in refused if refused[each] is reason], reason)
 
@@ -264,7 +252,17 @@ def _all(kind: str) -> Finder:
 def unsupported_media(draft: Draft, facts: Facts) -> Changes:
     """The model takes no images, no videos, no documents or no audio.
 
-    Text documents are sent as labelled text. The rest get a marker, unless they are new uploads.
+    Text documents are sent as labelled text. Other attachments from tools get a marker.
     """
     found = draft.find(*{fact.kind for fact in facts})
     return take_out(draft, (f for f in found if _place_of(f[1]) in facts), Reason.UNSUPPORTED)
+
+
+@rule("refused-upload", "off", errors=[])
+def refused_upload(draft: Draft, facts: Facts) -> Changes:
+    """The model refuses an upload: it is unreadable, too large, one too many, or of a wrong kind.
+
+    With this rule on, an upload gets a marker just as an attachment from a tool does, and the
+    newest upload too. That suits a chat, where the model can tell a person what it cannot see.
+    """
+    return ()  # the other rules do the work: `removable` asks whether this one is on

@@ -8,6 +8,7 @@ from typing import SupportsFloat
 from .._request.draft import Draft
 from .._request.values import Keys
 from .errors import Rejection
+from .helpers.question import max_tokens_of
 from .rule import Changes, Facts, Reading, rule
 from .thinking import thinking_places, type_of_thinking
 
@@ -122,13 +123,6 @@ def max_tokens(draft: Draft, facts: Facts) -> Changes:
     It is lowered to the limit. A thinking budget that would no longer fit is lowered with it.
     """
     return lower_max_tokens(draft, min(facts), "the model's limit of")
-
-
-def max_tokens_of(draft: Draft) -> tuple[Keys, int] | None:
-    for place in ((_CONFIG, "maxTokens"), draft.native("max_tokens")):
-        if isinstance(asked := draft.get(place), int):
-            return place, asked
-    return None
 
 
 def lower_max_tokens(draft: Draft, limit: int, why: str) -> Changes:

@@ -35,13 +35,6 @@ def from_tool(*content):
     return req(U("q"), A(use("a")), U(res("a", *content)))
 
 
-def cited(index):
-    place = {"documentPage": {"documentIndex": index, "start": 1, "end": 2}}
-    return {
-        "citationsContent": {"content": [{"text": f"c{index}"}], "citations": [{"location": place}]}
-    }
-
-
 CASES = [
     *(
         healed(
@@ -96,17 +89,6 @@ CASES = [
     ),
     unchanged("image in S3, for Nova", earlier(img("png", None)), NOVA),
     healed(
-        "citations past a document that goes",
-        "refused-attachment",
-        CLAUDE,
-        req(U("q", PDFS[0], doc("bad", "pdf", b"?" * 99), PDFS[1]), A(cited(0), cited(2)), U("q")),
-        req(
-            U("q", PDFS[0], '[document "bad" removed: it could not be read]', PDFS[1]),
-            A(cited(0), "c2"),
-            U("q"),
-        ),
-    ),
-    healed(
         "old image on a text model",
         "unsupported-media",
         NOVA_MICRO,
@@ -142,7 +124,7 @@ CASES = [
         "attachment-count",
         CLAUDE,
         earlier(*PDFS),
-        earlier(f'[document "d0" {TOO_MANY}', *PDFS[1:]),
+        earlier(*(f'[document "d{n}" {TOO_MANY}' for n in range(3)), *PDFS[3:]),
     ),
     healed(
         "the sixth file, where one is text",

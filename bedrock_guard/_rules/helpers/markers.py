@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterable, Iterator
 from enum import Enum
 
-from ..._request.blocks import Block, Turn
+from ..._request.blocks import Block
 from ..._request.draft import Draft, Found
 from ..._request.files import TEXT_FORMATS, bytes_of, file_type
 from ..._request.values import dig
+from .question import has_citations, is_upload
 from .quoting import quote, quote_in_label, text_for
 
 _LONGEST_NAME = 200
@@ -51,18 +52,23 @@ def _as_text(block: Block, reason: Reason) -> str | None:
     return None if reason in (Reason.TOO_LARGE, Reason.NO_ROOM) else text_of(block)
 
 
-def must_stay(block: Block, reason: Reason, new_uploads: set[str]) -> bool:
-    """A new upload never gets a marker, or its sender would get an answer about an unseen file."""
-    return block.path in new_uploads and _as_text(block, reason) is None
+def removable(draft: Draft, found: Iterable[Found], reason: Reason) -> list[Found]:
+    """Those that can go without changing the question."""
+    found = list(found)
+    if any(block.kind == "document" for _, block in found) and has_citations(draft):
+        found = [(turn, block) for turn, block in found if block.kind != "document"]
+    if "refused-upload" in draft.rules_on:
+        return found
+    # No test can tell a chat's old file from a job's only input.
+    return [
+        (turn, block)
+        for turn, block in found
+        if not is_upload(draft, block) or _as_text(block, reason) is not None
+    ]
 
 
 def take_out(draft: Draft, found: Iterable[Found], reason: Reason) -> Iterator[tuple[Block, str]]:
-    if not (found := list(found)):
-        return
-    new_uploads = draft.new_uploads()
-    found = [(turn, block) for turn, block in found if not must_stay(block, reason, new_uploads)]
-    yield from uncite(draft, [block for _, block in found])
-    for turn, block in found:
+    for turn, block in removable(draft, found, reason):
         name = block.original.get("name")
         name = name[:_LONGEST_NAME] if isinstance(name, str) else None
         if (text := _as_text(block, reason)) is not None:
@@ -74,31 +80,3 @@ def take_out(draft: Draft, found: Iterable[Found], reason: Reason) -> Iterator[t
             what = f"{block.kind} {quote_in_label(name, block)}" if name else block.kind
             draft.replace(turn, block, text_for(block, f"[{what} removed: {reason.value}]"))
             yield block, f"put a marker in the place of an attachment, as {reason.value}"
-
-
-def uncite(draft: Draft, leaving: Iterable[Block]) -> Iterator[tuple[Block, str]]:
-    """Citations count documents, so those that count past one that leaves keep only their text."""
-    documents = {block for block in leaving if block.kind == "document"}
-    if not (documents and "citationsContent" in draft.flags):
-        return
-    count, first_gone = 0, None
-    for turn, block in draft.find("document", "citationsContent"):
-        if block.kind == "document":
-            first_gone = count if first_gone is None and block in documents else first_gone
-            count += 1
-        elif first_gone is not None and any(n >= first_gone for n in _documents_cited(block)):
-            _keep_text(draft, turn, block)
-            yield block, "kept only the text of a citation, as the documents have changed"
-
-
-def _documents_cited(block: Block) -> Iterator[int]:
-    for citation in block.body.get("citations") or ():
-        places = (dig(citation, "location") or {}).values()
-        for index in (dig(citation, "document_index"), *(dig(p, "documentIndex") for p in places)):
-            if isinstance(index, int):
-                yield index
-
-
-def _keep_text(draft: Draft, turn: Turn, block: Block) -> None:
-    texts = (dig(part, "text") for part in block.body.get("content") or ())
-    draft.replace(turn, block, *(text_for(block, text) for text in texts if text))

@@ -1,0 +1,84 @@
+"""What a request asks. No repair may change that: an error is better than a wrong answer."""
+
+import re
+from itertools import dropwhile
+
+from ..._request.blocks import ASSISTANT, Block, Turn
+from ..._request.draft import Draft
+from ..._request.values import Keys, dig
+
+_TURNS_IN_A_LOOP = 3
+_TOKENS_IN_A_REPLY = 32  # with fewer, the caller wants a label, and no conversation
+_OPENS_SOMETHING = re.compile(
+    r"""(
+        [(\[{<:\uff08\uff1a\u201c\u2018\u201e\u00ab\u300c]  # a bracket, colon or curly quote
+        | (^|[\s(\[{:,=])["'`]                              # a straight quote that opens
+        | <[A-Za-z][\w:.-]*(\s[^<>]*)?(?<!/)>               # a tag
+    )$""",
+    re.VERBOSE,
+)
+_FENCE = re.compile(r"(```|~~~)[\w+#-]*$")
+
+
+def is_upload(draft: Draft, attachment: Block) -> bool:
+    """Whether the caller attached it, and not a tool or the model."""
+    return not attachment.in_result and _role_at(draft, attachment.message) != ASSISTANT
+
+
+def has_citations(draft: Draft) -> bool:
+    """Whether replies, past or to come, name documents by their number."""
+    return any(
+        block.kind == "citationsContent" or dig(block.body, "citations", "enabled")
+        for _, block in draft.find("document", "citationsContent")
+    )
+
+
+def last_reply(draft: Draft) -> int:
+    """The index of the last reply that the caller has answered, or -1."""
+
+    def is_reply(index: int) -> bool:
+        return _role_at(draft, index) == ASSISTANT
+
+    return next(filter(is_reply, dropwhile(is_reply, reversed(range(draft.length)))), -1)
+
+
+def is_in_a_loop(draft: Draft) -> bool:
+    """Whether the caller keeps sending the model's replies back, with nothing new."""
+    last = range(draft.length)[-_TURNS_IN_A_LOOP:]
+    return [_role_at(draft, index) for index in last] == [ASSISTANT] * _TURNS_IN_A_LOOP
+
+
+def prefill(draft: Draft) -> Turn | None:
+    """The final assistant turn, if it is plainly the start of an answer for the model to finish."""
+    turn = draft.last()
+    while turn and turn.role == ASSISTANT and all(map(Block.says_nothing, turn.blocks)):
+        turn = draft.before(turn)
+    if not turn or turn.role != ASSISTANT or turn.of("toolUse"):
+        return None
+    last = [block for block in turn.blocks if not block.says_nothing()][-1]
+    if last.kind == "text" and (wants_a_label(draft) or _is_left_open(last.body.rstrip())):
+        return turn
+    return None
+
+
+def wants_a_label(draft: Draft) -> bool:
+    _, asked = max_tokens_of(draft) or ((), _TOKENS_IN_A_REPLY)
+    return asked < _TOKENS_IN_A_REPLY
+
+
+def max_tokens_of(draft: Draft) -> tuple[Keys, int] | None:
+    for place in (("inferenceConfig", "maxTokens"), draft.native("max_tokens")):
+        if isinstance(asked := draft.get(place), int):
+            return place, asked
+    return None
+
+
+def _is_left_open(text: str) -> bool:
+    end = text[-200:]
+    if fence := _FENCE.search(end):
+        return text.count(fence[1]) % 2 == 1
+    return _OPENS_SOMETHING.search(end) is not None
+
+
+def _role_at(draft: Draft, index: int) -> object:
+    return dig(draft.request["messages"][index], "role")
