@@ -69,6 +69,9 @@ def _block(kind, value):
         return thinking(value["reasoningText"]["signature"])
     if kind == "image":
         return attached(kind, f"image/{value['format']}", value["source"]["bytes"])
+    if kind == "document":
+        options = {key: value[key] for key in value.keys() & {"citations"}}
+        return {**attached(kind, "application/pdf", value["source"]["bytes"]), **options}
     return text(value)
 
 

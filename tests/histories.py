@@ -110,15 +110,21 @@ def filled(outline, prefix="MARK"):
     return [speaker(*(piece(next(marks)) for piece in pieces)) for speaker, pieces in outline]
 
 
-def is_a_loop(messages):
-    """Three blank replies at the end, which the guard leaves to fail."""
-    said = [
-        b
-        for m in messages[-3:]
-        for b in m["content"]
-        if b != CP and (b.get("text", "x") or "").strip()
-    ]
-    return [message["role"] for message in messages[-3:]] == ["assistant"] * 3 and not said
+def is_left_to_fail(messages):
+    """The user says nothing, or three blank replies come last."""
+
+    def speaks(message):
+        blocks = [block for block in message["content"] if block != CP]
+        if message["role"] == "user":
+            blocks = [block for block in blocks if "reasoningContent" not in block]
+        return any((block.get("text", "x") or "").strip() for block in blocks)
+
+    users = [message for message in messages if message["role"] == "user"]
+    replies = [message for message in messages if message["role"] == "assistant"]
+    is_a_loop = (
+        len(replies) > 2 and messages[-3:] == replies[-3:] and not any(map(speaks, replies[-3:]))
+    )
+    return is_a_loop or (bool(users or replies) and not any(map(speaks, users or replies)))
 
 
 TOOLS = [[spec()], [spec(), spec("mcp.f"), spec("mcp_f"), CP], [spec(schema={}), spec()], [], None]
@@ -128,7 +134,7 @@ TOOLS = [[spec()], [spec(), spec("mcp.f"), spec("mcp_f"), CP], [spec(schema={}),
 def requests(draw, valid_tool_names=False):
     system = [{"text": text} for text in draw(st.sampled_from([["SYSTEM"], [" ", "SYSTEM"]]))]
     request = {"messages": filled(draw(outlines())), "system": system}
-    assume(not is_a_loop(request["messages"]))
+    assume(not is_left_to_fail(request["messages"]))
     tools = draw(st.sampled_from([TOOLS[0], *TOOLS[2:]] if valid_tool_names else TOOLS))
     if tools is not None:
         request["toolConfig"] = {"tools": tools}

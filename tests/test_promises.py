@@ -33,7 +33,7 @@ from .cases.notation import (
     res,
     use,
 )
-from .histories import UNKNOWN, is_a_loop, later_turns, requests
+from .histories import UNKNOWN, is_left_to_fail, later_turns, requests
 from .support import needs_current_botocore, on_wire, python
 
 MARKER = re.compile(r"(?:MARK|LATER)\d+X")
@@ -107,7 +107,7 @@ def test_reasoning_is_untouched_and_guardrails_are_not_weakened(request):
 
 @given(requests(), later_turns())
 def test_a_grown_history_keeps_its_prefix(request, later):
-    assume(not is_a_loop(request["messages"] + later))
+    assume(not is_left_to_fail(request["messages"] + later))
     sent = outgoing(request)
     grown = outgoing({**request, "messages": request["messages"] + later})
     prefix = blocks_of(sent)

@@ -11,6 +11,15 @@ from .errors import Rejection
 from .rule import Changes, Facts, rule
 
 _ANY_BLOCK = "*"
+# Without one of these, or a document's `citations`, the model would answer another question.
+_PART_OF_THE_QUESTION = {
+    "input",
+    "input_schema",
+    "strict",
+    "context",
+    "transformations",
+    "tool_calls",
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +34,8 @@ def _key_named(rejection: Rejection) -> Iterator[ExtraKey]:
     if key == "cache_control" and way[-1:] in (["thinking"], ["redacted_thinking"]):
         return  # cache-point moves it
     is_in_a_list = len(way) > 1 and way[0] in ("messages", "system", "tools")
-    if is_in_a_list and key != "strict" and not {"input", "input_schema"} & {*way, key}:
+    is_asked_for = not _PART_OF_THE_QUESTION.isdisjoint([*way, key])
+    if is_in_a_list and not (is_asked_for or ("citations" in [*way, key] and "text" not in way)):
         yield ExtraKey("custom" if holders[-1] == "tools" else holders[-1], key)
 
 
@@ -46,9 +56,10 @@ def extra_field(draft: Draft, facts: Facts) -> Changes:
     """A block has a key that Claude does not take, such as a stream assembler's `index`.
 
     `index`, `partial_json`, `parsed_output`, and `id` on text are dropped after any rejection.
-    Another key is dropped from every block of the kind that the error names. That is never done
-    inside `input` or `input_schema`, for `strict`, or for a top-level parameter. Where a call's
-    input is only in `partial_json`, it is kept as the input.
+    Another key is dropped from every block of the kind that the error names. A key that is part of
+    the question stays: a top-level parameter, `strict`, `tool_calls`, a document's `citations` or
+    `context`, an image's `transformations`, and anything inside `input` or `input_schema`. Where a
+    call's input is only in `partial_json`, it is kept as the input.
     """
     keys: dict[str, set[str]] = {}
     for fact in facts:

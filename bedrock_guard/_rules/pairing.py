@@ -19,6 +19,7 @@ from .helpers.exchanges import (
     server_ids,
 )
 from .helpers.names import hashed_id, unused
+from .helpers.question import prefill
 from .helpers.quoting import text_for, turn_into_text
 from .rule import RUN, Changes, Facts, rule
 from .text import NO_OUTPUT
@@ -252,9 +253,17 @@ def unanswered_call(draft: Draft, facts: Facts) -> Changes:
             answer = answering[0]
             answer.blocks[:0] = results
         else:
-            answer = draft.add(asking[-1], USER, results)
+            answer = draft.add(
+                asking[-1] if answering else _end_of_calls(draft, asking), USER, results
+            )
         if misfiled:
             draft.flag(answer, *[part.kind for result in results for part in result.parts])
+
+
+def _end_of_calls(draft: Draft, asking: Side) -> Turn:
+    """The last of these final turns, short of a prefill or an empty reply, which must stay last."""
+    apart = prefill(draft)
+    return [turn for turn in asking if turn is not apart and not turn.is_empty()][-1]
 
 
 def _unfinished_server_calls(draft: Draft, asking: Side, answered: set[object]) -> Changes:

@@ -11,6 +11,7 @@ from .._request.scan import UNSIGNED
 from .._request.values import dig, without
 from .errors import PREFILL, THINKING_EXPECTED, USER_REASONING, Rejection
 from .helpers.exchanges import open_turn, run_from
+from .helpers.question import prefill
 from .rule import Answer, Changes, Facts, Scope, rule
 
 _KIND = "reasoningContent"
@@ -192,7 +193,7 @@ def reasoning_first(draft: Draft, facts: Facts) -> Changes:
             continue
         run = run_from(turn, draft.before, ASSISTANT)  # Bedrock reads these as one turn
         seen.update(run_from(turn, draft.after, ASSISTANT))
-        if run[-1].blocks[:1] != [first]:
+        if run[-1].blocks[:1] != [first] and not (run[1:] and turn is prefill(draft)):
             for later in reversed(run[:-1]):
                 draft.merge(run[-1], later)
             run[-1].blocks.sort(key=lambda block: block is not first)

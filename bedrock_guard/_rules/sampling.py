@@ -9,7 +9,7 @@ from .._request.draft import Draft
 from .._request.values import Keys
 from .errors import Rejection
 from .helpers.question import max_tokens_of
-from .rule import Changes, Facts, Reading, rule
+from .rule import Answer, Changes, Facts, Reading, rule
 from .thinking import thinking_places, type_of_thinking
 
 _CONFIG = "inferenceConfig"
@@ -20,7 +20,7 @@ class When(Enum):
     ALWAYS = auto()
     NOT_ONE = auto()
     BELOW_095 = auto()
-    WITH_TEMPERATURE = auto()
+    BESIDE_THE_OTHER = auto()  # of temperature and topP
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,17 @@ def _refuses(
     return answers
 
 
+def _pair_refused(rejection: Rejection) -> Iterator[Answer]:
+    places = (*_top_p(rejection.sent), *_temperature(rejection.sent))
+    yield Answer(tuple(Refused(place, When.BESIDE_THE_OTHER, None) for place in places))
+
+
 @rule(
     "sampling",
     "on-rejection",
     assumes=None,
     errors={
-        "`temperature` and `top_p` cannot both be specified": _refuses(
-            _top_p, When.WITH_TEMPERATURE
-        ),
+        "`temperature` and `top_p` cannot both be specified": _pair_refused,
         # The default of 1 is still taken.
         "`temperature` is deprecated for this model": _refuses(
             _temperature, When.NOT_ONE, When.ALWAYS
@@ -88,10 +91,16 @@ def _refuses(
 def sampling(draft: Draft, facts: Facts) -> Changes:
     """The model refuses `temperature`, `topP` or `top_k`: always, together, or with thinking on.
 
-    That one setting is dropped (`topP`, of the two together), and only under that condition.
+    That one setting is dropped, and only under that condition. Of the two together, one whose value
+    is 1 goes, as that is the default. Otherwise `topP` goes.
     """
-    # The pair comes last: once the temperature has gone, topP may stay.
-    for fact in sorted(facts, key=lambda fact: (fact.when is When.WITH_TEMPERATURE, fact.place)):
+
+    def order(fact: Refused) -> tuple[object, ...]:
+        # The pair comes last: once one of the two has gone, the other may stay.
+        is_pair, is_default = fact.when is When.BESIDE_THE_OTHER, draft.get(fact.place) == 1
+        return is_pair, not is_default, fact.place in _temperature(draft), fact.place
+
+    for fact in sorted(facts, key=order):
         value = draft.get(fact.place)
         if not isinstance(value, SupportsFloat):
             continue
@@ -101,8 +110,9 @@ def sampling(draft: Draft, facts: Facts) -> Changes:
 
 
 def _holds(when: When, value: SupportsFloat, draft: Draft) -> bool:
-    if when is When.WITH_TEMPERATURE:
-        return any(draft.get(place) is not None for place in _temperature(draft))
+    if when is When.BESIDE_THE_OTHER:
+        pair = (_temperature(draft), _top_p(draft))
+        return all(any(draft.get(place) is not None for place in places) for places in pair)
     if when is When.BELOW_095:
         return float(value) < 0.95
     return when is When.ALWAYS or float(value) != 1

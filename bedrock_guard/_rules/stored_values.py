@@ -13,7 +13,7 @@ from typing import Any, SupportsBytes
 from uuid import UUID
 
 from .._request import exact_json
-from .._request.blocks import ATTACHMENTS, KINDS, Block, with_parts
+from .._request.blocks import ATTACHMENTS, KINDS, USER, Block, with_parts
 from .._request.draft import Draft
 from .._request.files import HEAD_LENGTH, TEXT_FORMATS, file_type
 from .._request.scan import BLOB, EMPTY, NOT_JSON, STORED
@@ -46,7 +46,7 @@ def null_field(draft: Draft, facts: Facts) -> Changes:
     """A block is `{}` or `SDK_UNKNOWN_MEMBER`, or has `None` for an optional field or another kind.
 
     It is dropped, or only that field. So is a message's `content` of `None`. An old botocore has
-    already discarded what an unknown member held.
+    already discarded what an unknown member held. An upload of `None` is left to fail.
     """
     for turn in draft.flagged(STORED):
         if turn.source["content"] is None and not turn.blocks:
@@ -58,6 +58,8 @@ def null_field(draft: Draft, facts: Facts) -> Changes:
             body = block.body
             if block.kind in KINDS and block.kind not in ("text", "json"):
                 body = _without_nulls(body, _KEEP_NULL.get(block.kind, ()))
+            if turn.role == USER and not block.in_result and _is_missing_file(block):
+                continue  # or the model would answer about a file that failed to load
             if _holds_nothing(block, body):
                 draft.replace(turn, block)
                 yield block, "dropped a block that holds nothing"
@@ -66,6 +68,10 @@ def null_field(draft: Draft, facts: Facts) -> Changes:
                 draft.flag(turn, block.kind)
                 draft.replace(turn, block, block)
                 yield block, "dropped fields that hold nothing"
+
+
+def _is_missing_file(block: Block) -> bool:
+    return any(block.source == {kind: None} for kind in ATTACHMENTS)
 
 
 def _holds_nothing(block: Block, body: Any) -> bool:

@@ -8,6 +8,7 @@ from .._request.draft import Draft
 from .._request.values import Keys, dig, without
 from .errors import THINKING_EXPECTED, Rejection
 from .helpers.exchanges import open_turn
+from .helpers.question import prefill
 from .rule import Answer, Changes, Facts, Scope, rule
 
 
@@ -68,10 +69,18 @@ def _turn_rejected(rejection: Rejection) -> Iterator[Answer]:
 def thinking_missing(draft: Draft, facts: Facts) -> Changes:
     """Thinking is on, and the open tool turn does not start with reasoning.
 
-    Thinking is turned off while that turn is open, as the error advises. Other requests keep
-    theirs.
+    Thinking is turned off while that turn is open, as the error advises, and so is the context edit
+    `clear_thinking`, which needs it. Other requests keep theirs. A prefill is left to fail.
     """
-    if (places := thinking_places(draft)) and _bare_turn(draft) in facts:
-        for place in places:
-            draft.omit(place)
-            yield ".".join(place), "turned thinking off for a tool turn that has no reasoning"
+    places = thinking_places(draft)
+    if not places or _bare_turn(draft) not in facts or prefill(draft):
+        return
+    for place in places:
+        draft.omit(place)
+        yield ".".join(place), "turned thinking off for a tool turn that has no reasoning"
+    place = draft.native("context_management", "edits")
+    if isinstance(edits := draft.get(place), list):
+        kept = [edit for edit in edits if not str(dig(edit, "type")).startswith("clear_thinking")]
+        if len(kept) < len(edits):
+            draft.put(place, kept)
+            yield ".".join(place), "dropped the edit that clears thinking"

@@ -9,6 +9,7 @@ from .._request.limits import Shape
 from .._request.scan import EMPTY, FOR_ANY_FAULT, OPENING, OTHER_ROLE, STRAY
 from .errors import LAST_TURN, PREFILL
 from .helpers.exchanges import awaited_calls, server_ids
+from .helpers.question import is_in_a_loop, prefill, wants_a_label
 from .helpers.quoting import quote, text_for
 from .reasoning import is_signed
 from .rule import RUN, Changes, Facts, Unrepairable, rule
@@ -45,9 +46,9 @@ def empty_message(draft: Draft, facts: Facts) -> Changes:
 
     It is dropped, and neighbours left with the same role are merged. A user turn that has to stay
     (it is last, or signed reasoning follows) becomes `[continue] (added automatically; the user has
-    said nothing new)`, or `[conversation start]` if it is first. Two histories are left to fail:
-    one with no message left and no system prompt, and one that ends in three blank replies, where
-    dropping them would keep an agent in a billed loop.
+    said nothing new)`, or `[conversation start]` if it is first. A blank question is left to fail:
+    where every user message is blank, or the last one is and a prefill or a tiny `maxTokens` asks
+    for its answer. So is a history that ends in three blank replies, which is a loop.
     """
     turns = draft.flagged(EMPTY, "cachePoint")
     last = draft.last() if turns and turns[-1].position >= draft.length - 1 else None
@@ -56,19 +57,38 @@ def empty_message(draft: Draft, facts: Facts) -> Changes:
         last = None if Shape.EMPTY_FINAL_REPLY in facts else last
     else:
         last = None
+    if any(map(_says_nothing, turns)):
+        _require_a_question(draft)
     neighbours: list[tuple[Turn, Turn]] = []
     for turn in turns:
         if not turn.gone and turn is not last and _says_nothing(turn):
             yield from _close_gap(draft, turn, last, neighbours)
+    apart = prefill(draft) if neighbours else None
     for earlier, later in neighbours:  # only now, or each gap would reread a growing turn
-        draft.merge(draft.turn(earlier.position), later)
-    if "messages" in draft.fields and not draft.first():
+        if later is not apart:
+            draft.merge(draft.turn(earlier.position), later)
+    if "messages" in draft.fields and not draft.length and not draft.uses_managed_prompt():
         if draft.system.is_empty():
-            if turns or not draft.uses_managed_prompt():
-                raise Unrepairable("empty-message", "messages", "all are blank")
-        elif not draft.uses_managed_prompt():
+            raise Unrepairable("empty-message", "messages", "there are none")
+        if not draft.first():
             draft.add(None, USER, [Block("text", START, "messages")])
-            yield "messages", f"sent {START}, as no message has content"
+            yield "messages", f"sent {START}, as there are no messages"
+
+
+def _require_a_question(draft: Draft) -> None:
+    """A blank row of a batch job must fail, and not get an answer."""
+    blank_questions, has_reply = [], False
+    turn = draft.last()
+    while turn and (turn.role != USER or turn.is_empty()):
+        if turn.role == USER:
+            blank_questions.append(turn)
+        elif turn.role == ASSISTANT and not turn.is_empty():
+            has_reply = True
+            if blank_questions and (prefill(draft) or wants_a_label(draft)):
+                raise Unrepairable("empty-message", blank_questions[0].path, "it is the question")
+        turn = draft.before(turn)
+    if not turn and (blank_questions or not has_reply):
+        raise Unrepairable("empty-message", "messages", "the user has said nothing")
 
 
 def _says_nothing(turn: Turn) -> bool:
@@ -168,12 +188,16 @@ def leading_assistant(draft: Draft, facts: Facts) -> Changes:
     },
 )
 def trailing_assistant(draft: Draft, facts: Facts) -> Changes:
-    """The last message is the assistant's (a prefill), and the model does not take that.
+    """The last message is the assistant's, and the model does not take that.
 
-    A user turn `[continue] (added automatically; the user has said nothing new)` is added.
+    A user turn `[continue] (added automatically; the user has said nothing new)` is added. A
+    prefill is left to fail, as the model would not finish it. So is a history that ends in three
+    assistant turns, or a loop would never end.
     """
     last = draft.last()
-    if last and last.role == ASSISTANT and (Refuses.ANY_PREFILL in facts or draft.tools.blocks):
+    if not last or last.role != ASSISTANT or prefill(draft) or is_in_a_loop(draft):
+        return
+    if Refuses.ANY_PREFILL in facts or draft.tools.blocks:
         draft.add(last, USER, [Block("text", CONTINUE, last.path)])
         draft.flag(last, EMPTY)  # an empty reply may stand only at the very end
         yield last, "put a user message [continue] after the assistant's"
@@ -192,13 +216,14 @@ def trailing_assistant(draft: Draft, facts: Facts) -> Changes:
 def alternating_roles(draft: Draft, facts: Facts) -> Changes:
     """Two messages in a row have the same role.
 
-    They are merged.
+    They are merged, unless the second is a prefill.
     """
     roles = SPEAKERS if Refuses.ANY_NEIGHBOURS in facts else (ASSISTANT,)
+    apart = prefill(draft)
     for turn in draft.beside_the_same_role():
         while not turn.gone and turn.role in roles:
             following = draft.after(turn)
-            if not following or following.role != turn.role:
+            if not following or following.role != turn.role or following is apart:
                 break
             draft.merge(turn, following)
             yield following, "merged a message into the one before it"

@@ -19,6 +19,8 @@ def asking(**options):
 CASES = [
     unchanged("temperature with topP", asking(temperature=0.5, topP=0.9), CLAUDE_3),
     healed("not both", "sampling", CLAUDE, asking(temperature=0, topP=0.9), asking(temperature=0)),
+    healed("not both, at 1", "sampling", CLAUDE, asking(temperature=1, topP=0.1), asking(topP=0.1)),
+    healed("both at 1", "sampling", CLAUDE, asking(temperature=1, topP=1), asking(temperature=1)),
     healed(
         "temperature deprecated",
         "sampling",

@@ -71,12 +71,6 @@ CASES = [
     ),
     Case("blank first assistant turn", "blank-text empty-message", req(A(""), U("q")), req(U("q"))),
     Case(
-        "nothing but a system prompt",
-        "blank-text empty-message",
-        req(U(" "), system=["greet"]),
-        req(U(START), system=["greet"]),
-    ),
-    Case(
         "no messages but a system prompt",
         "empty-message",
         req(system=["greet"]),
