@@ -8,9 +8,9 @@ from ._engine import Outcome, open_draft, repair_request
 from ._plan import Fact, HeldBack, Plan
 from ._request.blocks import Malformed
 from ._request.draft import Draft
-from ._request.values import Json
+from ._request.values import Json, texts_in, without
 from ._rules import PASSING, RULES
-from ._rules.errors import ANY_ERROR, Error, Rejection
+from ._rules.errors import ANY_ERROR, Error, Rejection, is_held
 from ._rules.rule import Rule, Scope
 
 MAX_RESENDS = 12
@@ -127,16 +127,11 @@ class Healing:
         return not (self._has_sent_own or any(RULES[name].is_forbidden for name in repaired))
 
     def _find(self, error: Error, is_denial: bool) -> tuple[object, Attempt | Unhealed]:
-        matches = [
-            (rule, wording, captured)
-            for rule in map(RULES.__getitem__, self._plan.timings)
-            for wording in rule.errors
-            if not (is_denial and wording == ANY_ERROR)
-            and (captured := error.match(wording)) is not None
-        ]
-        # The same wording with another path or number is another error: there was progress.
-        key = (error.path, *((wording, captured) for _, wording, captured in matches))
+        key: object = None
         try:
+            matches = self._matches(error, is_denial)
+            # The same wording with another path or number is another error: there was progress.
+            key = (error.path, *((wording, captured) for _, wording, captured in matches))
             if key not in self._untried:
                 self._untried[key] = self._attempts(self._plan, key, error, matches, is_denial)
             if attempt := next(self._untried[key], None):
@@ -146,9 +141,22 @@ class Healing:
                     continue
                 if any(self._attempts(self._plan.turning_on(name), key, error, matches, is_denial)):
                     return key, Unhealed(f"the rule {name} answers it, but is off", name)
-        except Malformed:
+        except (Malformed, RecursionError):
             pass
         return key, Unhealed("no rule answers it")
+
+    def _matches(self, error: Error, is_denial: bool) -> list[Match]:
+        """An error can quote a key or a setting, so words that stand there are no evidence."""
+        settings = without(self.request, "messages", "system")
+        quotable = [*texts_in(self.request, keys_only=True), *texts_in(settings)]
+        return [
+            (rule, wording, captured)
+            for rule in map(RULES.__getitem__, self._plan.timings)
+            for wording in rule.errors
+            if not (is_denial and wording == ANY_ERROR)
+            and (captured := error.match(wording)) is not None
+            and not is_held(wording, set(quotable))
+        ]
 
     def _attempts(
         self, plan: Plan, key: object, error: Error, matches: list[Match], is_denial: bool
@@ -160,10 +168,13 @@ class Healing:
             if rule.name not in plan.rules_on:
                 continue
             earlier = [fact.value for fact in self._facts(key) if fact.rule == rule.name]
+            # A chat that quotes its own error must still be cured, but it speaks only for itself.
+            may_be_echo = is_held(wording, texts_in(self.request))
             for answer in rule.answers(wording, Rejection(error, captured, sent, earlier)):
                 facts = frozenset(Fact(rule.name, value) for value in answer.facts or (None,))
                 # A 403 is about the caller, whatever it says.
                 scope = Scope.CLIENT if is_denial and answer.scope is Scope.MODEL else answer.scope
+                scope = Scope.CONVERSATION if may_be_echo else scope
                 cure = Cure(rule.name, facts, scope, answer.shared_messages)
                 if not answer.facts and rule.assumes is None:
                     continue

@@ -5,8 +5,7 @@ over is replaced, never changed.
 """
 
 import time
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ._healing import Cure
@@ -14,22 +13,18 @@ from ._plan import Fact, held_back_by
 from ._recent import LOCK, Recent
 from ._request.blocks import ATTACHMENTS
 from ._request.draft import Draft
-from ._request.identity import (
-    Prefix,
-    fingerprint,
-    glimpse,
-    prefix_of,
-    size_in_fingerprint,
-    starts_with,
-)
+from ._request.identity import fingerprint, glimpse, prefix_of, size_in_fingerprint, starts_with
 from ._request.values import dig
 from ._rules.rule import Scope
 
-MODEL_SECONDS = 600  # from when it was learned
+# A fact about a model reaches many callers, and one passing error can teach it. So it lasts only a
+# moment at first, and longer each time that it is learned again at once.
+FIRST_SECONDS, GROWTH, MOST_SECONDS = 5, 4, 600
 IDLE_SECONDS = 3600  # from when a conversation or an attachment was last seen
-MAX_MODELS = 1024
-MAX_CONVERSATIONS = MAX_ATTACHMENTS = 4096
-MAX_FACTS_TO_A_KEY = 256
+MAX_ENTRIES = 8192
+MAX_ENTRIES_TO_A_KEY = 256
+
+clock = time.monotonic
 
 
 class Model(NamedTuple):
@@ -38,129 +33,116 @@ class Model(NamedTuple):
     api: str  # what one operation refuses, another may take
 
 
-@dataclass(eq=False)
-class _Entry:
-    """Facts, and what a request must match for them to apply."""
-
-    subject: Any
+class Entry(NamedTuple):
+    subject: Any  # what a request must match, beyond the key
     facts: frozenset[Fact]
     expires: float
+    seconds: float = 0  # how long a fact about a model was given
+
+    @property
+    def kept_until(self) -> float:
+        """A fact about a model is kept on trial for a while, in case it is learned again."""
+        return self.expires + (MOST_SECONDS if self.seconds else 0)
 
 
-class _Shelf:
-    """Entries under keys that are cheap to make, within a bound on the entries in all."""
-
-    def __init__(self, capacity: int) -> None:
-        self._entries: Recent[Hashable, tuple[_Entry, ...]] = Recent(capacity, len)
-        self.get, self.clear = self._entries.get, self._entries.clear
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def add(self, key: Hashable, new: _Entry, now: float) -> None:
-        with LOCK:
-            kept = [
-                old
-                for old in self.get(key, ())
-                if old.expires > now and (old.subject, old.facts) != (new.subject, new.facts)
-            ]
-            kept.sort(key=lambda old: old.expires)
-            self._entries.put(key, (*kept[1 - MAX_FACTS_TO_A_KEY :], new))
-
-    def keep(self, key: Hashable, entry: _Entry, now: float) -> None:
-        with LOCK:
-            entry.expires = now + IDLE_SECONDS
-            self._entries.put(key, self.get(key) or (entry,))
+class Recalled(NamedTuple):
+    facts: set[Fact]
+    on_trial: list[Entry]
 
 
-class Memory:
-    def __init__(self, clock: Callable[[], float] = lambda: time.monotonic()) -> None:
-        self._clock = clock
-        self.has_facts = False  # spares most processes even a look-up
-        # For each model, when the last of all that is known about it expires.
-        self._known: Recent[Model, float] = Recent(MAX_MODELS)
-        self._models = _Shelf(4 * MAX_MODELS)
-        self._conversations = _Shelf(MAX_CONVERSATIONS)  # by a glimpse of the first message
-        self._attachments = _Shelf(MAX_ATTACHMENTS)  # by size
+# The keys are cheap to make from a request:
+#   model                           its facts, and which of the other two kinds of key it has
+#   (model, CONVERSATION, glimpse)  conversations whose first messages look alike
+#   (model, ATTACHMENT, size)       attachments of one size
+_table: Recent[Hashable, tuple[Entry, ...]] = Recent(MAX_ENTRIES, len)
+forget = _table.clear
 
-    def knows(self, model: tuple[str, str, str]) -> bool:
-        expires = self._known.get(model)  # type: ignore[call-overload]
-        return expires is not None and expires > self._clock()
 
-    def recall(self, model: Model, client: object, draft: Draft) -> set[Fact]:
-        now = self._clock()
-        facts: set[Fact] = set()
-        if entries := self._models.get(model):
-            betas = _betas(draft)
-            for entry in entries:
-                if entry.expires > now and entry.subject in ((betas, None), (betas, client)):
-                    facts |= entry.facts
-        used = list(self._continued(self._conversations, model, draft, now))
-        for _, block in draft.find(*ATTACHMENTS) if len(self._attachments) else ():
-            key = (model, size_in_fingerprint(block))
-            for entry in self._attachments.get(key, ()):
-                if entry.expires > now and entry.subject == fingerprint(block):
-                    self._attachments.keep(key, entry, now)
-                    used.append(entry)
-        if not used:
-            return facts
-        self._extend(model, now + IDLE_SECONDS)
-        facts.update(*(entry.facts for entry in used))
-        held_back = held_back_by(facts)
-        return {fact for fact in facts if fact.rule not in held_back}
+def knows(model: Model) -> bool:
+    return bool(_table.get(model)) and any(_entries(model))
 
-    def learn(self, model: Model, client: object, draft: Draft, cures: Iterable[Cure]) -> None:
-        if "prompt-router/" in model.model_id:
-            return  # it names a different model from call to call
-        now = self._clock()
-        for _, facts, scope, shared_messages in cures:
-            is_general = scope in (Scope.MODEL, Scope.CLIENT)
-            expires = now + (MODEL_SECONDS if is_general else IDLE_SECONDS)
-            if is_general:
-                subject = (_betas(draft), client if scope is Scope.CLIENT else None)
-                self._models.add(model, _Entry(subject, facts, expires), now)
-            elif scope is Scope.ATTACHMENT:
-                for fact in facts:
-                    mark = fact.value.fingerprint  # type: ignore[attr-defined]
-                    entry = _Entry(mark, frozenset([fact]), expires)
-                    self._attachments.add((model, mark.size), entry, now)
-            elif draft.length:
-                entry = _Entry(prefix_of(draft, shared_messages or draft.length), facts, expires)
-                self._conversations.add((model, glimpse(draft, 0)), entry, now)
-            self._extend(model, expires)
 
-    def forget(self) -> None:
-        for shelf in (self._models, self._conversations, self._attachments):
-            shelf.clear()
-        self._known.clear()
-        self.has_facts = False
+def recall(model: Model, client: object, draft: Draft) -> Recalled:
+    recalled, betas, now = Recalled(set(), []), _betas(draft), clock()
+    for entry in _entries(model):
+        if isinstance(entry.subject, Scope):
+            for key, found in _matching(model, entry.subject, draft):
+                _keep_while_in_use(key, found.subject, found.facts)
+                recalled.facts.update(found.facts)
+        elif entry.subject in ((betas, None), (betas, client)):
+            if entry.expires > now:
+                recalled.facts.update(entry.facts)
+            else:
+                recalled.on_trial.append(entry)
+    held_back = held_back_by(recalled.facts)
+    return recalled._replace(facts={each for each in recalled.facts if each.rule not in held_back})
 
-    def _continued(self, shelf: _Shelf, model: Model, draft: Draft, now: float) -> Iterable[_Entry]:
-        key = (model, glimpse(draft, 0)) if len(shelf) else None
-        glimpses: dict[int, int] = {}
-        matches: dict[Prefix, bool] = {}
-        for entry in shelf.get(key, ()):
-            prefix: Prefix = entry.subject
-            if entry.expires <= now or prefix.messages > draft.length:
-                continue
-            if prefix.messages not in glimpses:
-                glimpses[prefix.messages] = glimpse(draft, prefix.messages - 1)
-            if glimpses[prefix.messages] == prefix.glimpse:
-                if prefix not in matches:
-                    matches[prefix] = starts_with(draft, prefix)
-                if matches[prefix]:
-                    shelf.keep(key, entry, now)
-                    yield entry
 
-    def _extend(self, model: Model, expires: float) -> None:
-        with LOCK:
-            self.has_facts = True
-            self._known.put(model, max(expires, self._known.get(model, expires)))
+def learn(model: Model, client: object, draft: Draft, cures: Iterable[Cure]) -> None:
+    if "prompt-router/" in model.model_id:
+        return  # it names a different model from call to call
+    for _, facts, scope, shared_messages in cures:
+        if scope is Scope.ATTACHMENT:
+            for fact in facts:
+                mark = fact.value.fingerprint
+                _keep_while_in_use((model, scope, mark.size), mark, frozenset([fact]))
+        elif scope is not Scope.CONVERSATION:
+            _keep_briefly(model, (_betas(draft), client if scope is Scope.CLIENT else None), facts)
+        elif draft.length:
+            prefix = prefix_of(draft, shared_messages or draft.length)
+            _keep_while_in_use((model, scope, glimpse(draft, 0)), prefix, facts)
+
+
+def disprove(model: Model, on_trial: Entry) -> None:
+    """The model has taken a request that this expired fact would have changed."""
+    with LOCK:
+        _table.put(model, tuple(entry for entry in _entries(model) if entry is not on_trial))
+
+
+def _matching(model: Model, scope: Scope, draft: Draft) -> Iterator[tuple[Any, Entry]]:
+    key: tuple[Model, Scope, int]
+    if scope is Scope.CONVERSATION:
+        key = (model, scope, glimpse(draft, 0))
+        entries = _entries(key)
+        shared = {each for each in {entry.subject for entry in entries} if starts_with(draft, each)}
+        yield from ((key, entry) for entry in entries if entry.subject in shared)
+        return
+    for _, block in draft.find(*ATTACHMENTS):
+        key = (model, scope, size_in_fingerprint(block))
+        yield from ((key, entry) for entry in _entries(key) if entry.subject == fingerprint(block))
+
+
+def _keep_briefly(model: Model, subject: object, facts: frozenset[Fact]) -> None:
+    with LOCK:
+        seconds: float = FIRST_SECONDS
+        for old in _entries(model):
+            if (old.subject, old.facts) == (subject, facts):
+                if old.expires > clock():
+                    return  # a call that ran beside this one has just learned it
+                seconds = min(GROWTH * old.seconds, MOST_SECONDS)
+        _put(model, Entry(subject, facts, clock() + seconds, seconds))
+
+
+def _keep_while_in_use(key: tuple[Model, Scope, int], subject: Any, facts: frozenset[Fact]) -> None:
+    model, scope, _ = key
+    expires = clock() + IDLE_SECONDS
+    _put(key, Entry(subject, facts, expires))
+    _put(model, Entry(scope, frozenset(), expires))
+
+
+def _put(key: Hashable, new: Entry) -> None:
+    with LOCK:
+        kept = [
+            old for old in _entries(key) if (old.subject, old.facts) != (new.subject, new.facts)
+        ]
+        _table.put(key, (*kept, new)[-MAX_ENTRIES_TO_A_KEY:])
+
+
+def _entries(key: Hashable) -> list[Entry]:
+    now = clock()
+    return [entry for entry in _table.get(key, ()) if entry.kept_until > now]
 
 
 def _betas(draft: Draft) -> int:
     # A beta changes what a model takes, such as its limit on tokens.
     return hash(repr(dig(draft.request, *draft.native("anthropic_beta"))))
-
-
-MEMORY = Memory()

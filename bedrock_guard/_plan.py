@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple, cast, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 from ._request.format import Format, Timing
 from ._rules import IN_ORDER, RULES
@@ -14,7 +14,7 @@ class Fact(NamedTuple):
     """Something that a rejection showed. With a value of None, it only asks for the rule."""
 
     rule: str
-    value: Hashable = None
+    value: Any = None
 
 
 @dataclass(frozen=True)

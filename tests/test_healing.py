@@ -10,7 +10,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.exceptions import ClientError, EventStreamError
 
 import bedrock_guard
-from bedrock_guard._memory import MEMORY
+from bedrock_guard import _memory
 from bedrock_guard._rules.helpers.names import hashed
 
 from .cases.notation import (
@@ -262,7 +262,7 @@ def test_throttling_proves_nothing(bedrock, reports):
     bedrock.fail("Too many requests", code="ThrottlingException", status=429)
     with pytest.raises(client.exceptions.ThrottlingException):
         client.converse(**PREFILL)
-    assert not len(MEMORY._known)
+    assert not len(_memory._table)
 
 
 @pytest.mark.parametrize("mode", ["legacy", "standard"])
@@ -394,7 +394,7 @@ def test_a_resent_stream_that_is_refused_outright(bedrock, reports):
     bedrock.fail("No access", code="AccessDeniedException", status=403)
     with pytest.raises(EventStreamError, match=r"AccessDeniedException.*No access"):
         list(stream)
-    assert not len(MEMORY._known)
+    assert not len(_memory._table)
 
 
 def test_report_mode_names_the_answer_and_resends_nothing(bedrock, client):

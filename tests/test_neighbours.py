@@ -2,6 +2,7 @@
 
 import contextvars
 import copy
+import random
 
 import pytest
 from botocore.exceptions import ClientError
@@ -9,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bedrock_guard
+from bedrock_guard.testing.shapes import Refusal
 
+from . import anthropic_notation as anthropic
 from .cases.notation import (
     CLAUDE,
     CP,
@@ -238,10 +241,59 @@ def test_a_rerouted_call_is_spared_what_its_first_model_taught(bedrock, client, 
     assert bedrock.requests[-1].request == on_wire(PREFILL)
 
 
-def test_a_fact_about_a_model_lasts_ten_minutes_in_use_or_not(bedrock, client, reports, clock):
-    for clock.now in (0, 300, 599, 601, 602):
-        client.converse(**PREFILL)
-    assert errors_of(bedrock) == [True, False, False, False, True, False, False]
+def calls_that_learn(client, bedrock, clock, times, request=PREFILL):
+    found = []
+    for clock.now in times:
+        client.converse(**request)
+        found += [clock.now] if any(errors_of(bedrock)) else []
+    return found
+
+
+def test_a_fact_that_is_learned_again_lasts_four_times_as_long(bedrock, client, reports, clock):
+    learned = calls_that_learn(client, bedrock, clock, range(3600))
+    assert learned == [0, 5, 25, 105, 425, 1025, 1625, 2225, 2825, 3425]
+
+
+def test_calls_that_a_fact_would_not_change_say_nothing_about_it(bedrock, client, reports, clock):
+    assert calls_that_learn(client, bedrock, clock, [0]) == [0]
+    assert not calls_that_learn(client, bedrock, clock, [6], {**PREFILL, "messages": [U("q")]})
+    assert calls_that_learn(client, bedrock, clock, [7, 26, 27]) == [7, 27]
+
+
+@pytest.mark.parametrize("operation", ["Converse", "InvokeModel"])
+def test_a_refusal_of_one_send_in_fifty_costs_few_calls_their_cache(
+    operation, bedrock, client, reports, clock
+):
+    chance, kept = random.Random(0), 0
+    marked = anthropic.body(anthropic.user(anthropic.text("q", cache_control=anthropic.MARK)))
+    refusal = Refusal(NO_CACHING, "AccessDeniedException", 403)
+    bedrock.judge = lambda _, body: (
+        refusal if "cache" in str(body) and chance.random() < 0.02 else None
+    )
+    for clock.now in range(2000):
+        if operation == "Converse":
+            client.converse(modelId=CLAUDE, messages=[U("q", CP)])
+        else:
+            anthropic.invoke(client, CLAUDE, marked)
+        kept += b"cache" in bedrock.requests[-1].body
+    assert 0.85 <= kept / 2000 < 0.98
+
+
+ECHO = "The maximum tokens you requested exceeds the model limit of 1"
+
+
+def test_a_key_that_an_error_echoes_is_no_evidence(bedrock, client, reports):
+    bedrock.fail(f"extraneous key [{ECHO}] is not permitted")
+    with pytest.raises(ClientError):
+        client.converse(modelId=CLAUDE, **req(U("q"), maxTokens=500, extra={ECHO: 1}))
+    assert errors_of(bedrock) == [True]
+
+
+def test_a_chat_that_quotes_an_error_is_cured_and_teaches_no_other(bedrock, client, reports):
+    bedrock.fail(ECHO)
+    for text, limit in ((f"Why did I get: {ECHO}?", 1), ("q", 500)):
+        client.converse(modelId=CLAUDE, **req(U(text), maxTokens=500))
+        assert bedrock.requests[-1].request["inferenceConfig"] == {"maxTokens": limit}
 
 
 @pytest.mark.parametrize(

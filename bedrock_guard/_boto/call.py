@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .. import _memory as memory
 from .._engine import Outcome, open_draft, repair_request
 from .._healing import MAX_RESENDS, Healing, Unhealed
-from .._memory import MEMORY
 from .._request.blocks import Malformed
 from .._request.values import Json, dig
 from .._rules.errors import Error, callers_path
@@ -143,14 +143,19 @@ class Call(FirstSend):
 
     def finish(self, succeeded: bool) -> None:
         """Learn, log and report. Only the first time counts, and nothing is raised."""
-        if self._is_finished or not (self.has_repairs or self._healing):
+        if self._is_finished or not (self.has_repairs or self._healing or self.on_trial):
             return
         self._is_finished = True
         try:
             if succeeded and self._healing and self._resends:
                 draft = open_draft(self._healing.request, self._plan)
                 cures = self._healing.cures()
-                MEMORY.learn(self._model(self.url), self._client.token, draft, cures)
+                memory.learn(self._model(self.url), self._client.token, draft, cures)
+            elif succeeded and self._request:
+                for entry in self.on_trial:
+                    would = repair_request(self._request, self._plan.knowing(entry.facts))
+                    if would.counts != self._outcome.counts:
+                        memory.disprove(self._model(self.url), entry)
         except Exception:
             log.failure("could not remember a repair")
         if self.has_repairs:

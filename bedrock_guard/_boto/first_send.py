@@ -1,10 +1,12 @@
 """The start of one boto3 call: repairs it with what is remembered, and serializes it."""
 
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
 
+from .. import _memory as memory
 from .._engine import Outcome, open_draft, repair_request, run_rules
-from .._memory import MEMORY, Model
+from .._memory import Entry, Model
 from .._request.blocks import Malformed
 from .._request.values import Json
 from .._settings import Settings
@@ -32,6 +34,7 @@ class FirstSend:
     http_request: Json  # botocore's; a resend replaces its body
     body: Any = None  # the first that the guard made
     has_repairs = False
+    on_trial: Sequence[Entry] = ()
     _request: Json | None = None
     _outcome = NOTHING  # the latest repaired request; in report mode it is not sent
     _inherited = NOTHING  # repairs made before a body was read back
@@ -67,13 +70,7 @@ class FirstSend:
     def _repaired_params(self, recalls: bool = True) -> Json:
         params, place = self._params, self.place
         try:
-            model_id = params.get("modelId")
-            is_known = (
-                recalls
-                and MEMORY.has_facts
-                and isinstance(model_id, str)
-                and MEMORY.knows((self._client.endpoint_url, model_id, place.api))
-            )
+            is_known = recalls and memory.knows(self._model(None))
             if self._stands_aside or (place.format.is_opaque and not is_known):
                 return params
             request = self._request = place.read(params)
@@ -96,7 +93,7 @@ class FirstSend:
         model, plan = self._model(None), self._settings.plans[self.place.format]
         try:
             draft = open_draft(request, plan, self._is_deep)
-            facts = MEMORY.recall(model, self._client.token, draft)
+            facts, self.on_trial = memory.recall(model, self._client.token, draft)
         except Malformed:
             return Outcome(request)
         if self.place.format.is_opaque and not facts:

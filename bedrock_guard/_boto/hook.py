@@ -8,7 +8,7 @@ endpoint, each resend is a request of its own, with all of the caller's retry at
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from .._memory import MEMORY
+from .. import _memory as memory
 from .._recent import LOCK
 from .._request.values import Json
 from .._rules.helpers import pictures
@@ -52,7 +52,7 @@ def hook_of(client: Any) -> Hook:
 def forget() -> None:
     """Drop all that outlives a call."""
     streams.report_abandoned()
-    for clear in (MEMORY.forget, pictures.forget, log.forget, forget_warnings):
+    for clear in (memory.forget, pictures.forget, log.forget, forget_warnings):
         clear()
 
 

@@ -72,7 +72,7 @@ class Sender:
 
 def send(call: Call, endpoint: Any) -> Response:
     first = None
-    if not (call.has_repairs or call.place.is_stream):  # most calls end here
+    if not (call.has_repairs or call.on_trial or call.place.is_stream):  # most calls end here
         first = endpoint.make_request(call.operation, call.http_request)
         if first[0].status_code < 300:
             return first  # type: ignore[no-any-return]
@@ -108,7 +108,7 @@ def _needs_new_body(sender: Sender, response: Response) -> bool:
     if call.place.is_stream:  # its verdict is its first event
         watch(parsed, sender)
         return False
-    if not call.has_repairs:
+    if not (call.has_repairs or call.on_trial):
         return False
     call.finish(succeeded=True)
     if real_names := call.real_names:

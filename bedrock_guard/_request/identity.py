@@ -54,7 +54,8 @@ def prefix_of(draft: Draft, messages: int) -> Prefix:
 
 
 def starts_with(draft: Draft, prefix: Prefix) -> bool:
-    """Compare `glimpse` first: this reads all that the prefix covers."""
+    if prefix.messages > draft.length or glimpse(draft, prefix.messages - 1) != prefix.glimpse:
+        return False  # which spares most other conversations the digest
     return _digest(draft, prefix.messages, prefix.last_blocks) == prefix.digest
 
 

@@ -1,5 +1,6 @@
 """Reads and copies nested dicts. Nothing here changes its argument."""
 
+from collections.abc import Iterator
 from typing import Any
 
 Json = dict[str, Any]
@@ -26,3 +27,15 @@ def with_value(mapping: Json, keys: Keys, value: Any) -> Json:
 def plain_text(text: str) -> str:
     """The characters of a str subclass. `str()` would give an enum member's name."""
     return str.__str__(text)
+
+
+def texts_in(value: Any, keys_only: bool = False) -> Iterator[str]:
+    """Every key and string, at any depth."""
+    if isinstance(value, dict):
+        yield from (key for key in value if isinstance(key, str))
+        value = list(value.values())
+    if isinstance(value, (list, tuple)):
+        for item in value:
+            yield from texts_in(item, keys_only)
+    elif isinstance(value, str) and not keys_only:
+        yield value

@@ -1,7 +1,7 @@
 """Matches the text of Bedrock's errors, and finds the block that one names."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -85,6 +85,12 @@ class Rejection(NamedTuple):
         messages = _messages_at(self.sent, self.error.path.message) if self.error.path else []
         holding = ([block for block in blocks if block.kind == kind] for blocks in messages)
         return next(filter(None, holding), [])
+
+
+def is_held(wording: str, texts: Iterable[str]) -> bool:
+    """Whether one of these texts has the words of this wording, so that an error could echo it."""
+    words = _longest_literal(wording)
+    return bool(words) and any(words in _plain(text).lower() for text in texts)
 
 
 def callers_path(error: Error, sent: Draft) -> str | None:
