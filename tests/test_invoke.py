@@ -22,6 +22,7 @@ from bedrock_guard._memory import Model, learn
 from bedrock_guard._plan import Fact
 from bedrock_guard._request import exact_json
 from bedrock_guard._rules import RULES
+from bedrock_guard._rules.helpers.names import hashed_id
 from bedrock_guard._rules.rule import Scope
 from bedrock_guard.testing import MockBedrock
 
@@ -76,6 +77,12 @@ STUCK = body(Q, assistant(call()), user("stop"))
 REVIVED = body(Q, assistant(call()), user(result("a", [text(NO_RESULT)]), "stop"))
 PICTURE = attached("image", "image/png", PNG)
 ORPHAN = '[tool output] {"toolUseId": "b", "content": ["ok"]}'
+SUMMARY = {"type": "compaction", "content": "So far: little."}
+NEW_ID = hashed_id("a_2", 0)
+
+
+def editing(*kinds):
+    return {"context_management": {"edits": [{"type": f"clear_{k}_20251015"} for k in kinds]}}
 
 
 def replying(*content, **fields):
@@ -104,6 +111,33 @@ CASES = [
             assistant(call("b")),
             user(result("a", [text(NO_RESULT)]), result("b")),
         ),
+    ),
+    (
+        "unanswered-call",
+        body(Q, assistant(call()), assistant()),
+        body(Q, assistant(call()), user(result("a", [text(NO_RESULT)])), assistant()),
+    ),
+    (
+        "duplicate-tool-id",
+        body(Q, assistant(call()), system("s"), assistant(call()), user(result(), result())),
+        body(
+            Q,
+            assistant(call()),
+            system("s"),
+            assistant(call(NEW_ID)),
+            user(result(), result(NEW_ID)),
+        ),
+    ),
+    (
+        "reasoning-first",
+        replying(SUMMARY, "t", thinking(), "a"),
+        replying(SUMMARY, thinking(), "t", "a"),
+        "reasoning-not-first",
+    ),
+    (
+        "thinking-missing",
+        {**answered(result()), **THINKING, "max_tokens": 2000, **editing("thinking", "tool_uses")},
+        {**answered(result()), "max_tokens": 2000, **editing("tool_uses")},
     ),
     ("orphan-result", body(user(result("b"), "q")), body(user(ORPHAN, "q"))),
     ("results-first", answered("note", result()), answered(result(), "note")),
@@ -492,6 +526,20 @@ def test_repair_gives_back_the_type_that_it_was_given(form):
     assert type(repaired["body"]) is type(request["body"]) and repaired["body"] == form(REVIVED)
     assert repair.path == "messages.1.content.0"
     assert bedrock_guard.repair(repaired).request is repaired
+
+
+def test_text_outside_ascii_is_not_escaped(bedrock, client, reports):
+    invoke(client, CLAUDE, body(user("\u043f\u0440\u0438 \ud83d", "")))
+    assert b'"' + "\u043f\u0440\u0438".encode() + rb' \ud83d"' in bedrock.requests[-1].body
+
+
+def test_overflow_counts_from_the_last_summary_and_keeps_it():
+    dead, live = [user("x" * 9000), assistant("a")] * 20, [user("y" * 900), assistant("a")] * 20
+    request = body(*dead, Q, assistant(SUMMARY, "a"), *live, Q)
+    error = "prompt is too long: 3 tokens > 2 maximum"
+    sent = bedrock_guard.repair(request, rules=EVERY_RULE_ON, error=error).request["messages"]
+    assert sent[:42] == request["messages"][:42]
+    assert 7 <= sent.count(live[0]) <= 11
 
 
 def test_no_number_in_a_body_changes():

@@ -13,6 +13,7 @@ from bedrock_guard._rules import IN_ORDER
 from bedrock_guard.testing.service import MockBedrock
 
 from .cases.notation import CP, PLAIN, THINKING, A, R, U, doc, img, req, res, spec, use
+from .files import picture
 from .support import new_client, on_wire
 
 EVERYTHING_ALWAYS = {rule.name: "always" for rule in IN_ORDER if rule.assumes is not None}
@@ -216,3 +217,26 @@ def test_a_clean_history_is_not_copied():
         assert tracemalloc.get_traced_memory()[1] < 10_000
     finally:
         tracemalloc.stop()
+
+
+def test_a_schema_that_refers_to_itself_takes_linear_work():
+    def request(count):
+        subtypes = {
+            f"S{n}": {"allOf": [{"$ref": "#/$defs/Base"}, {"properties": {f"p{n}": {}}}]}
+            for n in range(count)
+        }
+        base = {"oneOf": [{"$ref": f"#/$defs/{name}"} for name in subtypes], "required": ["kind"]}
+        return req(U("q"), tools=[spec(schema={**base, "$defs": {"Base": base, **subtypes}})])
+
+    assert steps(request(24)) < 4.5 * steps(request(6))
+    [tool] = bedrock_guard.repair(request(60), rules=EVERYTHING_ALWAYS).request["toolConfig"][
+        "tools"
+    ]
+    schema = tool["toolSpec"]["inputSchema"]["json"]
+    assert (len(schema["properties"]), schema["required"]) == (60, ["kind"])
+
+
+def test_a_guarded_image_gets_no_label_that_guardrails_lack():
+    image = {"format": "png", "source": {"bytes": picture("webp")}}
+    request = req(U("q", {"guardContent": {"image": image}}))
+    assert bedrock_guard.repair(request).request is request

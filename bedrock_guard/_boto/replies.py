@@ -82,7 +82,7 @@ def _restored_json(data: bytes, real_names: Mapping[str, str]) -> bytes:
     for block in blocks:  # what a tool search has found
         references = dig(block, "content", "tool_references") or ()
         restored += [_restore(each, real_names, "tool_name") for each in references]
-    return exact_json.dumps(parsed).encode() if any(restored) else data
+    return exact_json.encoded(parsed) if any(restored) else data
 
 
 def _restore(call: Any, real_names: Mapping[str, str], key: str = "name") -> bool:

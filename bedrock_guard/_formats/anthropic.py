@@ -50,10 +50,10 @@ def read_body(body: Any) -> Json | None:
 
 def write_body(request: Json, kind: type) -> Any:
     """JSON as a `str`, `bytes` or `bytearray`."""
-    text = exact_json.dumps(request)
+    data = exact_json.encoded(request)
     if issubclass(kind, str):
-        return text
-    return bytearray(text, "ascii") if issubclass(kind, bytearray) else text.encode()
+        return data.decode()
+    return bytearray(data) if issubclass(kind, bytearray) else data
 
 
 class _Anthropic(Format):

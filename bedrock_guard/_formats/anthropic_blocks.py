@@ -86,6 +86,8 @@ def _read_block(source: Json, home: str, index: int, in_result: bool) -> Block:
             kind, body = "image", read_image(source)
         case "document":
             kind, body = "document", _read_document(source)
+        case "compaction" if source.get("content"):  # with none, it has failed and is ignored
+            kind, body = "compaction", source
         case other:
             kind, body = OTHER_KINDS.get(other, ""), source
     block = Block(kind, body, home, index, source)

@@ -53,7 +53,7 @@ def _messages(messages: list[Any], flags: Flags) -> list[Json]:
             role, content = message["role"], message["content"]
             if role == last_role == "assistant":  # one turn to Claude, and two to the scan
                 flag(flags, index, REPEATED_CALL)
-            last_role = role
+            last_role = last_role if role == "system" else role
             view.append({"role": role, "content": _blocks(content, index, flags)})
         except WRONG_TYPE:
             flag(flags, index, *FOR_ANY_FAULT, EXTRA_KEY)

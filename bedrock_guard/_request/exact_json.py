@@ -90,6 +90,11 @@ def dumps(value: Any, **options: Any) -> str:
     return _unfenced(json.dumps(value, default=_write_number_or_blob, **options))
 
 
+def encoded(value: Any) -> bytes:
+    """As UTF-8. Half a surrogate pair has no such form, and is written as its JSON escape."""
+    return dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
+
+
 def line(value: Any) -> str:
     """For a model to read. A blob is a TypeError."""
     return _unfenced(_encode_line(value))

@@ -16,6 +16,7 @@ from .text import holds_text
 
 DOCUMENT_ATTACHED = "[document attached]"
 
+_GUARDRAIL_FORMATS = ("png", "jpeg")
 _LATIN_LETTER = re.compile(r"LATIN (SMALL|CAPITAL) (?:\w+ )+?([A-Z]{1,2})\b")
 
 
@@ -123,7 +124,8 @@ def image_format(draft: Draft, facts: Facts) -> Changes:
     kinds = ("image", "guardContent")
     for _, block in draft.find(*kinds, turns=draft.flagged(*kinds)):
         image = block.body if block.kind == "image" else dig(block.body, "image")
-        if label := _better_label(image):
+        label = _better_label(image)
+        if label in (IMAGE_FORMATS if block.kind == "image" else _GUARDRAIL_FORMATS):
             image = {**image, "format": label}
             block.body = image if block.kind == "image" else {**block.body, "image": image}
             yield block, f"labelled an image as {label}"
@@ -134,4 +136,4 @@ def _better_label(image: Any) -> str | None:
     label = file_type(bytes_of(image, HEAD_LENGTH))
     if label not in IMAGE_FORMATS and isinstance(given, str):
         label = given.strip(" .").lower().removeprefix("image/").replace("jpg", "jpeg")
-    return label if label != given and label in IMAGE_FORMATS else None
+    return label if label != given else None

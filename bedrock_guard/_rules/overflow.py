@@ -62,7 +62,13 @@ def _total(turns: list[Turn], by_bytes: bool) -> int:
 
 
 def _size_sent(sent: Draft, by_bytes: bool = False) -> int:
-    return _total(sent.all_turns(), by_bytes)
+    return _total([sent.tools, sent.system, *_counted(sent.messages(), by_bytes)], by_bytes)
+
+
+def _counted(turns: list[Turn], by_bytes: bool) -> list[Turn]:
+    """Claude ignores all that comes before a summary, so only its bytes count."""
+    summaries = [n for n, turn in enumerate(turns) if turn.of("compaction")]
+    return turns[summaries[-1] :] if summaries and not by_bytes else turns
 
 
 def _cuts(sent: Draft, share: float, *also: MaxTokens, by_bytes: bool = False) -> Iterator[Answer]:
@@ -157,6 +163,7 @@ def context_overflow(draft: Draft, facts: Facts) -> Changes:
 
 def _fit(draft: Draft, fit: Fit) -> Changes:
     turns = [turn for turn in draft.messages() if turn.position < fit.messages - 0.75]
+    turns = _counted(turns, fit.by_bytes)
     excess = _total([draft.tools, draft.system, *turns], fit.by_bytes) - fit.size
     last_user = max((n for n, turn in enumerate(turns) if turn.role == USER), default=0)
     old, newest = turns[:last_user], turns[last_user:]

@@ -184,18 +184,34 @@ def _reasoning_at_end(latest_first: list[Turn]) -> list[Block]:
 def reasoning_first(draft: Draft, facts: Facts) -> Changes:
     """An assistant turn has other content ahead of its reasoning.
 
-    That content moves behind the first reasoning block.
+    That content moves behind the first reasoning block. A `compaction` block stays ahead, as Claude
+    ignores all that comes before one.
     """
     turns = None if Refuses.AFTER_TEXT in facts else open_turn(draft)
     seen: set[Turn] = set()
-    for turn, first in draft.find(_KIND, turns=turns):
+    for turn, _ in draft.find(_KIND, turns=turns):
         if turn.role != ASSISTANT or turn in seen:
             continue
-        run = run_from(turn, draft.before, ASSISTANT)  # Bedrock reads these as one turn
-        seen.update(run_from(turn, draft.after, ASSISTANT))
-        if run[-1].blocks[:1] != [first] and not (run[1:] and turn is prefill(draft)):
-            for later in reversed(run[:-1]):
-                draft.merge(run[-1], later)
-            run[-1].blocks.sort(key=lambda block: block is not first)
-            draft.flag(run[-1], "cachePoint")
-            yield first, "moved reasoning to the start of its turn"
+        earlier = run_from(draft.before(turn), draft.before, ASSISTANT)[::-1]
+        run = earlier + run_from(turn, draft.after, ASSISTANT)  # Bedrock reads these as one turn
+        seen.update(run)
+        yield from _put_reasoning_first(draft, run)
+
+
+def _put_reasoning_first(draft: Draft, run: list[Turn]) -> Changes:
+    found = [(turn, block) for turn in run for block in turn.blocks]
+    kinds = [block.kind for _, block in found]
+    start = max((n + 1 for n, kind in enumerate(kinds) if kind == "compaction"), default=0)
+    while kinds[start : start + 1] == ["cachePoint"]:
+        start += 1
+    if _KIND not in kinds[start:] or kinds[start] == _KIND:
+        return
+    (head, displaced), (holder, reasoning) = found[start], found[kinds.index(_KIND, start)]
+    if holder is not head and holder is prefill(draft):
+        return
+    for later in run[run.index(head) + 1 : run.index(holder) + 1]:
+        draft.merge(head, later)
+    head.blocks.remove(reasoning)
+    head.blocks.insert(head.blocks.index(displaced), reasoning)
+    draft.flag(head, "cachePoint")
+    yield reasoning, "moved reasoning to the start of its turn"

@@ -14,7 +14,8 @@ from .rule import Changes, Facts, rule
 
 _UNIONS = ("allOf", "anyOf", "oneOf")
 _WORDS = {"anyOf": "at least one", "oneOf": "exactly one"}
-_DEEPEST_BRANCH = 8  # a schema can refer to itself
+
+Flat = tuple[Json, list[str]]  # properties, and the names of those that are required
 
 
 @rule(
@@ -33,7 +34,7 @@ def schema_root_union(draft: Draft, facts: Facts) -> Changes:
         if not isinstance(root, dict) or root.keys().isdisjoint(_UNIONS):
             continue
         stated: list[tuple[str, Any]] = []
-        properties, required = _flattened(root, root, stated, _DEEPEST_BRANCH)
+        properties, required = _Flattener(root).flattened(root, stated)
         schema = {**without(root, *_UNIONS, "required"), "type": "object", "properties": properties}
         if required:
             schema["required"] = required
@@ -46,41 +47,63 @@ def schema_root_union(draft: Draft, facts: Facts) -> Changes:
         yield spec, "merged the branches at the root of a tool's schema"
 
 
-def _flattened(
-    schema: Any, root: Json, stated: list[tuple[str, Any]], depth: int
-) -> tuple[Json, list[str]]:
-    """The properties that a schema may have, and those that it must."""
-    if not isinstance(schema, dict) or not depth:
-        return {}, []
-    if isinstance(target := schema.get("$ref"), str) and target.startswith("#/"):
-        found = dig(root, *target[2:].split("/"))
-        schema = {**found, **schema} if isinstance(found, dict) else schema
-    own, required = schema.get("properties"), schema.get("required")
-    properties = dict(own) if isinstance(own, dict) else {}
-    required = list(required) if isinstance(required, list) else []
-    for union in _UNIONS:
-        if not (isinstance(listed := schema.get(union), list) and listed):
-            continue
-        if union in _WORDS:
-            stated.append((_WORDS[union], listed))
-        # What is stated for a union covers the unions inside it.
-        branches = [
-            _flattened(b, root, [] if union in _WORDS else stated, depth - 1) for b in listed
-        ]
-        forms: dict[str, list[Any]] = {}
-        for branch, _ in branches:
-            for name, form in branch.items():
-                if form not in forms.setdefault(name, []):
-                    forms[name].append(form)
-        for name, each in forms.items():
-            if union == "allOf" and name in properties and properties[name] not in each:
-                each.insert(0, properties.pop(name))
-            keyword = "allOf" if union == "allOf" else "anyOf"
-            properties.setdefault(name, each[0] if len(each) == 1 else {keyword: each})
-        holds = any if union == "allOf" else all
-        names = [name for _, must in branches for name in must]
-        required += [name for name in names if holds(name in must for _, must in branches)]
-    return properties, [name for index, name in enumerate(required) if name not in required[:index]]
+class _Flattener:
+    """Finds the properties that a schema may have, and those that it must."""
+
+    def __init__(self, root: Json) -> None:
+        self._root = root
+        # Each reference is followed once. Its result is None until that is done.
+        self._followed: dict[str, Flat | None] = {}
+
+    def flattened(self, schema: Any, stated: list[tuple[str, Any]]) -> Flat:
+        if not isinstance(schema, dict):
+            return {}, []
+        target = schema.get("$ref")
+        if not (isinstance(target, str) and target.startswith("#/")):
+            return self._merged(schema, stated)
+        if target not in self._followed:
+            self._followed[target] = None
+            found = dig(self._root, *target[2:].split("/"))
+            self._followed[target] = self.flattened(found, stated)
+        properties, required = self._followed[target] or ({}, [])
+        own_properties, own_required = self._merged(schema, stated)
+        return {**properties, **own_properties}, [*required, *own_required]
+
+    def _is_under_way(self, branch: Any) -> bool:
+        target = dig(branch, "$ref")
+        return isinstance(target, str) and self._followed.get(target, True) is None
+
+    def _merged(self, schema: Json, stated: list[tuple[str, Any]]) -> Flat:
+        own, required = schema.get("properties"), schema.get("required")
+        properties = dict(own) if isinstance(own, dict) else {}
+        required = list(map(str, required)) if isinstance(required, list) else []
+        for union in _UNIONS:
+            if not isinstance(listed := schema.get(union), list) or not listed:
+                continue
+            if union == "allOf":
+                branches = [self.flattened(branch, stated) for branch in listed]
+                required += [name for _, must in branches for name in must]
+            elif any(map(self._is_under_way, listed)):
+                continue  # a base type that lists its subtypes, reached from one of them
+            else:
+                stated.append((_WORDS[union], listed))  # which covers the unions inside it
+                branches = [self.flattened(branch, []) for branch in listed]
+                required += [n for n in branches[0][1] if all(n in must for _, must in branches)]
+            _add_properties(properties, [branch for branch, _ in branches], union)
+        return properties, list(dict.fromkeys(required))
+
+
+def _add_properties(properties: Json, branches: list[Json], union: str) -> None:
+    forms: dict[str, dict[str, Any]] = {}  # each property's different schemas
+    for branch in [properties, *branches] if union == "allOf" else branches:
+        for name, form in branch.items():
+            forms.setdefault(name, {})[repr(form)] = form
+    for name, found in forms.items():
+        each = list(found.values())
+        if union == "allOf":
+            properties[name] = each[0] if len(each) == 1 else {"allOf": each}
+        else:
+            properties.setdefault(name, each[0] if len(each) == 1 else {"anyOf": each})
 
 
 class Strict(Enum):

@@ -32,6 +32,8 @@ def as_converse(body: Json) -> Json:
 def _blocks(content: Any, are_tools: bool = False) -> list[Json]:
     blocks = []
     for block in as_list(content):
+        if block.get("type") == "compaction":  # it stands for what came before, and is not judged
+            continue
         blocks.append(_tool(block) if are_tools else _block(block))
         if block.get("cache_control"):
             blocks.append({"cachePoint": block["cache_control"]})

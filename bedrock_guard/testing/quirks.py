@@ -58,7 +58,8 @@ def _roles(request: Json) -> list[str]:
 def _prefill_text(request: Json) -> str:
     if _roles(request)[-1:] != ["assistant"]:
         return ""
-    return str(list(turns(request, "assistant"))[-1][-1].get("text", ""))
+    last = list(turns(request, "assistant"))[-1]
+    return str(last[-1].get("text", "")) if last else ""
 
 
 def _result_parts(request: Json) -> list[Json]:
