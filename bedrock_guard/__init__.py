@@ -6,7 +6,7 @@ __all__ = ["Repair", "Report", "attach", "install", "repair", "uninstall"]
 
 _HOMES = {
     "Repair": "_engine",
-    "Report": "_settings",
+    "Report": "_boto.log",
     "attach": "_api",
     "initialize_client_plugin": "_startup",
     "install": "_api",
@@ -17,9 +17,9 @@ _HOMES = {
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._api import attach, install, uninstall
+    from ._boto.log import Report
     from ._engine import Repair
     from ._offline import repair
-    from ._settings import Report
 else:
 
     def __getattr__(name: str) -> object:

@@ -76,14 +76,14 @@ class Outcome:
         return tuple(records)
 
 
-def open_draft(request: Json, plan: Plan, deep: bool = False) -> Draft:
-    draft = Draft(request, plan.format, *plan.format.scan(request, deep or plan.is_offline))
-    draft.is_offline, draft.rules_on = plan.is_offline, plan.rules_on
+def open_draft(request: Json, plan: Plan) -> Draft:
+    draft = Draft(request, plan.format, *plan.format.scan(request, plan.looks_deep))
+    draft.is_offline, draft.rules_off = plan.is_offline, plan.rules_off
     return draft
 
 
-def repair_request(request: Json, plan: Plan, deep: bool = False) -> Outcome:
-    view, flags = plan.format.scan(request, deep or plan.is_offline)
+def repair_request(request: Json, plan: Plan) -> Outcome:
+    view, flags = plan.format.scan(request, plan.looks_deep)
     if plan.flags is not None and plan.flags.isdisjoint(flags):
         return Outcome(request)
     try:
@@ -94,7 +94,7 @@ def repair_request(request: Json, plan: Plan, deep: bool = False) -> Outcome:
 
 def run_rules(draft: Draft, plan: Plan) -> Outcome:
     """The general rules once, in order, and again after each model-specific rule that acts."""
-    draft.is_offline, draft.rules_on = plan.is_offline, plan.rules_on
+    draft.is_offline, draft.rules_off = plan.is_offline, plan.rules_off
     runs: list[Run] = []
     try:
         _run_each(draft, plan.general, runs)

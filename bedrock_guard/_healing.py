@@ -1,208 +1,246 @@
 """Decides what to send after each rejection of one call, and what its success has shown. Pure."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Generator, Iterator
 from copy import copy
 from typing import NamedTuple
 
 from ._engine import Outcome, open_draft, repair_request
-from ._plan import Fact, HeldBack, Plan
+from ._plan import LOOK_DEEP, READ_BODIES, Fact, HeldBack, Plan
 from ._request.blocks import Malformed
-from ._request.draft import Draft
 from ._request.values import Json, texts_in, without
 from ._rules import PASSING, RULES
-from ._rules.errors import ANY_ERROR, Error, Rejection, is_held
+from ._rules.errors import ANY_ERROR, Error, Rejection, Source, is_held
 from ._rules.rule import Rule, Scope
 
 MAX_RESENDS = 12
 
-# One of a rule's wordings that an error has, and what stood for its wildcards.
-Match = tuple[Rule, str, tuple[str, ...]]
+
+class Match(NamedTuple):
+    """One of a rule's wordings that an error has, and what stood for its wildcards."""
+
+    rule: Rule
+    wording: str
+    captured: tuple[str, ...]
 
 
-class Cure(NamedTuple):
-    """One rule's answer to an error, which is remembered if the call then succeeds."""
+class Lesson(NamedTuple):
+    """Facts that answer an error. They are remembered if the call then succeeds."""
 
-    rule: str
+    rule: str  # empty if they are for no rule in particular
     facts: frozenset[Fact]
     scope: Scope
     shared_messages: int | None = None
 
 
 class Attempt(NamedTuple):
-    cures: tuple[Cure, ...]
+    lessons: tuple[Lesson, ...]
     outcome: Outcome
 
 
 class Unhealed(NamedTuple):
+    error: Error  # the one that the caller gets
     why: str
     rule_off: str | None = None
 
 
 class Healing:
-    def __init__(self, request: Json, plan: Plan, sent: Outcome, deep: bool = False) -> None:
-        self.request = request
-        self.outcome = sent  # the latest repaired request
-        self._plan, self._deep = plan, deep
-        self._first = sent
-        self._sent = [sent.request]
+    def __init__(self, request: Json, plan: Plan, first: Outcome, may_resend: bool) -> None:
+        self.request = request  # the caller's own
+        self.plan = plan
+        self.outcome = self._first = first  # the latest repaired request, and the first
+        self._may_resend = may_resend
+        self._sent = [first.request]
+        self._own_error: Error | None = None
+        self._steps: Generator[Json, Error, Unhealed] | None = None
         # For each error seen: the answers still to try, and the one in use.
         self._untried: dict[object, Iterator[Attempt]] = {}
-        self._in_use: dict[object, tuple[Cure, ...]] = {}
-        self._has_sent_own = sent.request is request
-        # While the caller's own request is out: what to do if it fails too.
-        self._waiting: tuple[object, Attempt | Unhealed] | None = None
-        self._own_error: Error | None = None
+        self._in_use: dict[object, tuple[Lesson, ...]] = {}
+
+    @property
+    def sending(self) -> Json:
+        return self._sent[-1]
 
     @property
     def is_sending_own(self) -> bool:
-        return self._waiting is not None
+        return self.sending is self.request
 
-    def answer(
-        self, text: str, is_denial: bool = False, may_send_own: Callable[[], bool] = lambda: False
-    ) -> Json | Unhealed:
-        """The request to send next, or why there is none. `is_denial` is for a 403."""
-        if self._waiting:
-            (key, found), self._waiting = self._waiting, None
-            self._own_error = Error(text)
-        else:
-            key, found = self._find(Error(text), is_denial)
-            is_last_chance = len(self._sent) >= MAX_RESENDS
-            if (
-                (is_last_chance or _needs_own(found, is_denial))
-                and self._can_work()
-                and may_send_own()
-            ):
-                self._has_sent_own, self._waiting = True, (key, found)
-                self._sent.append(self.request)
-                return self.request
+    @property
+    def has_resent(self) -> bool:
+        return len(self._sent) > 1
+
+    def answer(self, error: Error) -> Json | Unhealed:
+        """The request to send next, or why there is none."""
+        try:
+            if self._steps is None:
+                self._steps = self._heal(error)
+                self._sent.append(next(self._steps))
+            else:
+                self._sent.append(self._steps.send(error))
+        except StopIteration as end:
+            unhealed: Unhealed = end.value
+            return unhealed
+        return self.sending
+
+    def _heal(self, error: Error) -> Generator[Json, Error, Unhealed]:
+        """Yields each request to send, and gets back its error. A success never comes back."""
+        if self.is_sending_own:
+            self._own_error = error
+        if error.source is Source.BOTOCORE and (attempt := self._look_deep()):
+            error = yield self._use(Source.BOTOCORE, attempt)
+        if error.source is Source.BOTOCORE:
+            if self._may_resend and not self._own_error:
+                self._own_error = yield self.request
+            return Unhealed(self._own_error or error, "botocore refuses the request")
+
+        while True:
+            key, found = self._find(error)
+            if self._should_try_own(found):
+                self._own_error = yield self.request
+            if isinstance(found, Unhealed):
+                return found
+            if len(self._sent) > MAX_RESENDS:
+                return Unhealed(error, "the resends ran out")
+            latest = yield self._use(key, found)
+            if latest.source is not Source.BOTOCORE:
+                error = latest
+
+    def _use(self, key: object, attempt: Attempt) -> Json:
+        self._in_use[key], self.outcome = attempt
+        return self.outcome.request
+
+    def _look_deep(self) -> Attempt | None:
+        """For values that storage leaves, which a clean call is spared the search for."""
+        outcome = repair_request(self.request, self.plan.knowing([LOOK_DEEP]))
+        lesson = Lesson("", frozenset([LOOK_DEEP]), Scope.CLIENT)
+        # Not by equality, as Decimal(3) == 3.
+        return Attempt((lesson,), outcome) if outcome.counts != self.outcome.counts else None
+
+    def _should_try_own(self, found: Attempt | Unhealed) -> bool:
+        """Never worse: the guard's own changes may be all that is wrong."""
+        if self._own_error or not self._may_resend:
+            return False
+        # AWS's API model says nothing about the inside of an InvokeModel body.
+        repaired = () if self.plan.format.is_opaque else self._first.counts
+        if any(RULES[name].is_forbidden for name in repaired):
+            return False
+        if len(self._sent) >= MAX_RESENDS:
+            return True
         if isinstance(found, Unhealed):
-            return found
-        if len(self._sent) > MAX_RESENDS:
-            return Unhealed("the resends ran out")
-        self._in_use[key], self.outcome = found
-        self._sent.append(found.outcome.request)
-        return found.outcome.request
+            return found.error.source is Source.VALIDATION
+        return any(each.rule and RULES[each.rule].risks_reasoning for each in found.lessons)
 
-    def cures(self) -> list[Cure]:
-        """What the call has shown, given that its last send succeeded."""
-        if self._waiting:
-            held_back = Fact("", HeldBack(frozenset(self._first.counts)))
-            # A fork or a retry that shares the signed part needs the same treatment.
-            draft = open_draft(self.request, self._plan)
-            signed = (block.message for _, block in draft.find("reasoningContent"))
-            shared = max(signed, default=draft.length - 1) + 1
-            return [Cure("", frozenset([held_back]), Scope.CONVERSATION, shared)]
-        acted = self.outcome.counts
-        needed = (each for used in self._in_use.values() for each in used if each.rule in acted)
-        cures = list(filter(None, map(self._as_far_as_shown, needed)))
-        if () in self._in_use.values():  # the general rules were enough
-            cures.append(Cure("", frozenset([Fact("")]), Scope.MODEL))
-        return cures
+    # Finding an answer
 
-    def draft_sent(self) -> Draft:
-        return self.outcome.draft or open_draft(self.request, self._plan)
-
-    def _as_far_as_shown(self, cure: Cure) -> Cure | None:
-        """A signature may have been stale only because the guard changed what comes before it.
-
-        Then the caller's own is valid, and the fact must spare requests that work as they are.
-        """
-        count, first = cure.shared_messages, self._first.request
-        if count is None or self._start_of(first, count) == self._start_of(self.request, count):
-            return cure
-        error = self._own_error
-        lasting = (RULES[name] for name in self.outcome.counts if RULES[name] not in PASSING)
-        wordings = (wording for rule in lasting for wording in rule.errors if wording != ANY_ERROR)
-        if error is None or any(error.match(wording) is not None for wording in wordings):
-            return cure._replace(shared_messages=None)  # whatever continues it fails too
-        return None
-
-    def _start_of(self, request: Json, count: int) -> object:
-        return self._plan.format.preamble(request), request["messages"][:count]
-
-    def _can_work(self) -> bool:
-        """Whether the caller's own request is still worth sending."""
-        # The API model says nothing about the inside of an InvokeModel body.
-        repaired = () if self._plan.format.is_opaque else self._first.counts
-        return not (self._has_sent_own or any(RULES[name].is_forbidden for name in repaired))
-
-    def _find(self, error: Error, is_denial: bool) -> tuple[object, Attempt | Unhealed]:
+    def _find(self, error: Error) -> tuple[object, Attempt | Unhealed]:
         key: object = None
         try:
-            matches = self._matches(error, is_denial)
+            matches = self._matches(error)
             # The same wording with another path or number is another error: there was progress.
-            key = (error.path, *((wording, captured) for _, wording, captured in matches))
+            key = (error.path, *matches)
             if key not in self._untried:
-                self._untried[key] = self._attempts(self._plan, key, error, matches, is_denial)
+                self._untried[key] = self._attempts(self.plan, key, error, matches)
             if attempt := next(self._untried[key], None):
                 return key, attempt
-            for name in self._plan.timings:
-                if name in self._plan.rules_on:
-                    continue
-                if any(self._attempts(self._plan.turning_on(name), key, error, matches, is_denial)):
-                    return key, Unhealed(f"the rule {name} answers it, but is off", name)
+            for name in self.plan.rules_off:
+                if any(self._attempts(self.plan.turning_on(name), key, error, matches)):
+                    return key, Unhealed(error, f"the rule {name} answers it, but is off", name)
         except (Malformed, RecursionError):
             pass
-        return key, Unhealed("no rule answers it")
+        return key, Unhealed(error, "no rule answers it")
 
-    def _matches(self, error: Error, is_denial: bool) -> list[Match]:
+    def _matches(self, error: Error) -> list[Match]:
         """An error can quote a key or a setting, so words that stand there are no evidence."""
         settings = without(self.request, "messages", "system")
-        quotable = [*texts_in(self.request, keys_only=True), *texts_in(settings)]
+        quotable = {*texts_in(self.request, keys_only=True), *texts_in(settings)}
         return [
-            (rule, wording, captured)
-            for rule in map(RULES.__getitem__, self._plan.timings)
+            Match(rule, wording, captured)
+            for rule in map(RULES.__getitem__, self.plan.timings)
             for wording in rule.errors
-            if not (is_denial and wording == ANY_ERROR)
-            and (captured := error.match(wording)) is not None
-            and not is_held(wording, set(quotable))
+            if wording != ANY_ERROR or error.source is Source.VALIDATION
+            if (captured := error.match(wording)) is not None and not is_held(wording, quotable)
         ]
 
     def _attempts(
-        self, plan: Plan, key: object, error: Error, matches: list[Match], is_denial: bool
+        self, plan: Plan, key: object, error: Error, matches: list[Match]
     ) -> Iterator[Attempt]:
         """Each answer in place of the one before it, so that a success shows what was needed."""
-        sent, tried = copy(self.draft_sent()), []
-        sent.rules_on = plan.rules_on
-        for rule, wording, captured in matches:
-            if rule.name not in plan.rules_on:
-                continue
-            earlier = [fact.value for fact in self._facts(key) if fact.rule == rule.name]
-            # A chat that quotes its own error must still be cured, but it speaks only for itself.
-            may_be_echo = is_held(wording, texts_in(self.request))
-            for answer in rule.answers(wording, Rejection(error, captured, sent, earlier)):
-                facts = frozenset(Fact(rule.name, value) for value in answer.facts or (None,))
-                # A 403 is about the caller, whatever it says.
-                scope = Scope.CLIENT if is_denial and answer.scope is Scope.MODEL else answer.scope
-                scope = Scope.CONVERSATION if may_be_echo else scope
-                cure = Cure(rule.name, facts, scope, answer.shared_messages)
-                if not answer.facts and rule.assumes is None:
-                    continue
-                attempt = self._try(plan, key, (cure,))
-                if attempt and rule.name in attempt.outcome.counts:
-                    tried.append(cure)
-                    yield attempt
+        tried = []
+        for lesson in self._lessons_for(plan, key, error, matches):
+            attempt = self._try(plan, key, (lesson,))
+            if attempt and lesson.rule in attempt.outcome.counts:
+                tried.append(lesson)
+                yield attempt
         if len(tried) > 2:  # nothing shows which of so many were needed
             tried = [each._replace(scope=Scope.CONVERSATION) for each in tried]
         if len(tried) > 1 and (attempt := self._try(plan, key, tuple(tried))):
             yield attempt
         # A body that went out unread gets the general rules, whatever the error.
-        if not (tried or is_denial) and (attempt := self._try(plan, key, ())):
+        general = Lesson("", frozenset([READ_BODIES]), Scope.MODEL)
+        is_unanswered = not tried and error.source is Source.VALIDATION
+        if is_unanswered and (attempt := self._try(plan, key, (general,))):
             yield attempt
+
+    def _lessons_for(
+        self, plan: Plan, key: object, error: Error, matches: list[Match]
+    ) -> Iterator[Lesson]:
+        sent = copy(self.outcome.draft or open_draft(self.request, plan))
+        sent.rules_off = plan.rules_off
+        for rule, wording, captured in matches:
+            if rule.name in plan.rules_off:
+                continue
+            earlier = [fact.value for fact in self._facts(key) if fact.rule == rule.name]
+            may_be_echo = is_held(wording, texts_in(self.request))
+            for answer in rule.answers(wording, Rejection(error, captured, sent, earlier)):
+                scope = answer.scope
+                if may_be_echo:  # a chat that quotes its error is cured, but speaks only for itself
+                    scope = Scope.CONVERSATION
+                elif error.source is Source.ACCESS and scope is Scope.MODEL:
+                    scope = Scope.CLIENT  # a 403 is about the caller, whatever it says
+                if answer.facts or rule.assumes is not None:
+                    facts = frozenset(Fact(rule.name, value) for value in answer.facts or (None,))
+                    yield Lesson(rule.name, facts, scope, answer.shared_messages)
 
     def _facts(self, but_for: object) -> set[Fact]:
         in_use = (used for key, used in self._in_use.items() if key != but_for)
-        return {fact for used in in_use for cure in used for fact in cure.facts}
+        return {fact for used in in_use for lesson in used for fact in lesson.facts}
 
-    def _try(self, plan: Plan, key: object, cures: tuple[Cure, ...]) -> Attempt | None:
-        plan = plan.knowing(self._facts(key).union(*(each.facts for each in cures)))
-        outcome = repair_request(self.request, plan, self._deep)
-        is_new = outcome.request is not self.request and outcome.request not in self._sent
-        return Attempt(cures, outcome) if is_new else None
+    def _try(self, plan: Plan, key: object, lessons: tuple[Lesson, ...]) -> Attempt | None:
+        facts = self._facts(key).union(*(each.facts for each in lessons))
+        outcome = repair_request(self.request, plan.knowing(facts))
+        is_new = outcome.has_changes and outcome.request not in self._sent
+        return Attempt(lessons, outcome) if is_new else None
 
+    # After a success
 
-def _needs_own(found: Attempt | Unhealed, is_denial: bool) -> bool:
-    """Never worse: the guard's own changes may be all that is wrong."""
-    if isinstance(found, Unhealed):
-        return not is_denial
-    return any(RULES[each.rule].risks_reasoning for each in found.cures)
+    def lessons(self) -> list[Lesson]:
+        """What the call has shown, given that its last send succeeded."""
+        if self.is_sending_own:
+            held_back = Fact("", HeldBack(frozenset(self._first.counts)))
+            # A fork or a retry that shares the signed part needs the same treatment.
+            draft = open_draft(self.request, self.plan)
+            signed = (block.message for _, block in draft.find("reasoningContent"))
+            shared = max(signed, default=draft.length - 1) + 1
+            return [Lesson("", frozenset([held_back]), Scope.CONVERSATION, shared)]
+        acted = {"", *self.outcome.counts}
+        needed = (each for used in self._in_use.values() for each in used if each.rule in acted)
+        return list(filter(None, map(self._as_far_as_shown, needed)))
+
+    def _as_far_as_shown(self, lesson: Lesson) -> Lesson | None:
+        """A signature may have been stale only because the guard changed what comes before it.
+
+        Then the caller's own is valid. It is remembered as stale only if the caller's request has
+        a lasting fault too, so that whatever continues it would fail.
+        """
+        count, first = lesson.shared_messages, self._first.request
+        if count is None or self._start_of(first, count) == self._start_of(self.request, count):
+            return lesson
+        error = self._own_error
+        lasting = (RULES[name] for name in self.outcome.counts if RULES[name] not in PASSING)
+        wordings = (wording for rule in lasting for wording in rule.errors if wording != ANY_ERROR)
+        could_not_be_sent = error is None or error.source is Source.BOTOCORE
+        if could_not_be_sent or any(error and error.match(each) is not None for each in wordings):
+            return lesson._replace(shared_messages=None)
+        return None
+
+    def _start_of(self, request: Json, count: int) -> object:
+        return self.plan.format.preamble(request), request["messages"][:count]

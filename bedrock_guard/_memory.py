@@ -8,14 +8,15 @@ import time
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ._healing import Cure
+from ._healing import Lesson
 from ._plan import Fact, held_back_by
-from ._recent import LOCK, Recent
 from ._request.blocks import ATTACHMENTS
 from ._request.draft import Draft
 from ._request.identity import fingerprint, glimpse, prefix_of, size_in_fingerprint, starts_with
 from ._request.values import dig
 from ._rules.rule import Scope
+from ._shared import LOCK, Recent
+from ._switch import CLEARERS
 
 # A fact about a model reaches many callers, and one passing error can teach it. So it lasts only a
 # moment at first, and longer each time that it is learned again at once.
@@ -55,7 +56,7 @@ class Recalled(NamedTuple):
 #   (model, CONVERSATION, glimpse)  conversations whose first messages look alike
 #   (model, ATTACHMENT, size)       attachments of one size
 _table: Recent[Hashable, tuple[Entry, ...]] = Recent(MAX_ENTRIES, len)
-forget = _table.clear
+CLEARERS.append(_table.clear)
 
 
 def knows(model: Model) -> bool:
@@ -78,10 +79,10 @@ def recall(model: Model, client: object, draft: Draft) -> Recalled:
     return recalled._replace(facts={each for each in recalled.facts if each.rule not in held_back})
 
 
-def learn(model: Model, client: object, draft: Draft, cures: Iterable[Cure]) -> None:
+def learn(model: Model, client: object, draft: Draft, lessons: Iterable[Lesson]) -> None:
     if "prompt-router/" in model.model_id:
         return  # it names a different model from call to call
-    for _, facts, scope, shared_messages in cures:
+    for _, facts, scope, shared_messages in lessons:
         if scope is Scope.ATTACHMENT:
             for fact in facts:
                 mark = fact.value.fingerprint

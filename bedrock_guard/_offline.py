@@ -7,10 +7,11 @@ from ._engine import Outcome, Repair, repair_request
 from ._formats.anthropic import ANTHROPIC, is_anthropic_body, read_body, write_body
 from ._formats.converse import CONVERSE
 from ._healing import Healing, Unhealed
-from ._plan import Plan, checked_options, offline_plan
+from ._plan import Plan, checked_timings, plan_for
 from ._request.values import Json
+from ._rules.errors import Error
 
-_CONVERSE_PLAN = offline_plan(CONVERSE)
+_CONVERSE_PLAN = plan_for(CONVERSE, is_offline=True)
 
 
 class Repaired(NamedTuple):
@@ -34,20 +35,20 @@ def repair(
             "request must be a mapping of the keyword arguments of converse or invoke_model, "
             f"not {type(request).__name__}"
         )
-    options = () if rules is None else tuple(checked_options(rules).items())
+    options = () if rules is None else checked_timings(rules)
     given = request if isinstance(request, dict) else dict(request)
     if "body" in given or "anthropic_version" in given:
         body = given.get("body", given)
         inner = body if isinstance(body, dict) else read_body(body)
         if inner is None or not is_anthropic_body({"anthropic_version": "", **inner}):
             return Repaired(request, ())
-        outcome, _ = examine(inner, offline_plan(ANTHROPIC, options), error)
+        outcome, _ = examine(inner, plan_for(ANTHROPIC, options, True), error)
         if outcome.request is not inner:
             new = outcome.request if body is inner else write_body(outcome.request, type(body))
             request = new if body is given else {**given, "body": new}
         return Repaired(request, outcome.repairs())
     outcome, _ = examine(
-        given, offline_plan(CONVERSE, options) if options else _CONVERSE_PLAN, error
+        given, plan_for(CONVERSE, options, True) if options else _CONVERSE_PLAN, error
     )
     if not outcome.runs:
         return Repaired(request, ())
@@ -58,6 +59,6 @@ def examine(request: Json, plan: Plan, error: str | None) -> tuple[Outcome, Unhe
     outcome = repair_request(request, plan)
     if error is None:
         return outcome, None
-    healing = Healing(request, plan, outcome)
-    answer = healing.answer(str(error))
+    healing = Healing(request, plan, outcome, may_resend=False)
+    answer = healing.answer(Error(str(error)))
     return healing.outcome, answer if isinstance(answer, Unhealed) else None

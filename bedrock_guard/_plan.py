@@ -8,6 +8,9 @@ from typing import Any, NamedTuple, cast, get_args
 from ._request.format import Format, Timing
 from ._rules import IN_ORDER, RULES
 from ._rules.rule import Facts, Rule
+from ._switch import RULES_VARIABLE, warn_once
+
+Timings = tuple[tuple[str, str], ...]  # rules' names, each with when it runs; a later one wins
 
 
 class Fact(NamedTuple):
@@ -15,6 +18,11 @@ class Fact(NamedTuple):
 
     rule: str
     value: Any = None
+
+
+# Facts for no rule in particular.
+LOOK_DEEP = Fact("", "botocore refuses this caller's stored values")
+READ_BODIES = Fact("", "InvokeModel bodies need the general rules")
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,7 @@ class Plan:
     def __init__(
         self,
         format: Format,
-        options: Mapping[str, Timing],
+        options: Mapping[str, str],
         is_offline: bool,
         facts: frozenset[Fact] = frozenset(),
     ) -> None:
@@ -47,7 +55,8 @@ class Plan:
             for rule in IN_ORDER
             if (usual := format.timing(rule.name, rule.timing))
         }
-        self.rules_on = {name for name, timing in self.timings.items() if timing != "off"}
+        self.rules_off = [name for name, timing in self.timings.items() if timing == "off"]
+        self.looks_deep = is_offline or LOOK_DEEP in facts
         steps = list(self._steps())
         self.general = [step for step in steps if step.rule.timing == "always"]
         self.model_specific = [step for step in steps if step.rule.timing != "always"]
@@ -102,12 +111,33 @@ def checked_timing(name: str, timing: str) -> Timing:
     return cast(Timing, timing)
 
 
-def checked_options(rules: Mapping[str, str] | None) -> dict[str, Timing]:
-    if not isinstance(rules, Mapping | None):
+def checked_timings(rules: Mapping[str, str]) -> Timings:
+    if not isinstance(rules, Mapping):
         raise TypeError("rules must map rule names to 'always', 'on-rejection' or 'off'")
-    return {name: checked_timing(name, timing) for name, timing in (rules or {}).items()}
+    return tuple((name, checked_timing(name, timing)) for name, timing in rules.items())
 
 
 @lru_cache(maxsize=32)
-def offline_plan(format: Format, options: tuple[tuple[str, Timing], ...] = ()) -> Plan:
-    return Plan(format, dict(options), is_offline=True)
+def read_variable(value: str) -> tuple[Timings, list[str]]:
+    """The entries of BEDROCK_GUARD_RULES that are valid, and what is wrong with the others."""
+    timings, problems = [], []
+    for entry in value.lower().split(","):
+        name, _, timing = (part.strip() for part in entry.partition("="))
+        if name or timing:
+            try:
+                timings.append((name, checked_timing(name, timing)))
+            except ValueError as error:
+                problems.append(str(error))
+    return tuple(timings), problems
+
+
+def timings_in_variable(value: str) -> Timings:
+    timings, problems = read_variable(value)
+    if problems:
+        warn_once(f"ignoring part of {RULES_VARIABLE}: {'. '.join(problems)}")
+    return timings
+
+
+@lru_cache(maxsize=64)
+def plan_for(format: Format, timings: Timings = (), is_offline: bool = False) -> Plan:
+    return Plan(format, dict(timings), is_offline)

@@ -1,17 +1,26 @@
 """Switches the guard on from BEDROCK_GUARD, once the program imports botocore.
 
-This runs as the interpreter starts, so it imports next to nothing.
+This runs as the interpreter starts, so it imports next to nothing, not even typing.
 """
 
-from . import _imports
+import sys
+
 from ._switch import switch, warn_once
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_WATCHED = "botocore.client"
 
 
 def start() -> None:
-    if switch() in ("on", "report"):
-        _imports.after_import("botocore.client", activate)
-        # Watched from now on: its import may be the one that brings botocore in.
-        _imports.after_import("aiobotocore.client", activate)
+    if switch() not in ("on", "report"):
+        return
+    if _WATCHED in sys.modules:
+        activate()
+    else:
+        sys.meta_path.insert(0, _Finder())
 
 
 def activate() -> None:
@@ -27,3 +36,35 @@ def activate() -> None:
 def initialize_client_plugin(client: object) -> None:
     """botocore calls this for each new client, if BOTOCORE_EXPERIMENTAL__PLUGINS names us."""
     activate()
+
+
+class _Finder:
+    is_asking_others = False  # Python holds its import lock around find_spec
+
+    def find_spec(self, name: str, path: object, target: object = None) -> "Any":
+        if name != _WATCHED or self.is_asking_others:
+            return None
+        from importlib.util import find_spec
+
+        self.is_asking_others = True
+        try:
+            spec: Any = find_spec(name)
+        finally:
+            self.is_asking_others = False
+        if spec and spec.loader:
+            spec.loader = _Loader(spec.loader)
+        return spec
+
+
+class _Loader:
+    def __init__(self, loader: "Any") -> None:
+        self._loader = loader
+
+    def __getattr__(self, attribute: str) -> "Any":
+        return getattr(self._loader, attribute)
+
+    def exec_module(self, module: "Any") -> None:
+        if module.__spec__ and module.__spec__.loader is self:
+            module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        activate()

@@ -3,6 +3,7 @@
 import os
 
 VARIABLE = "BEDROCK_GUARD"
+RULES_VARIABLE = "BEDROCK_GUARD_RULES"
 
 _MEANINGS = {
     **dict.fromkeys(("1", "true", "yes", "on"), "on"),
@@ -11,6 +12,9 @@ _MEANINGS = {
     "": "unset",
 }
 _warned: set[str] = set()
+
+# A module that keeps something between calls adds its way to clear it, when it is first loaded.
+CLEARERS = [_warned.clear]
 
 
 def switch() -> str:
@@ -31,4 +35,7 @@ def warn_once(message: str) -> None:
         logging.getLogger("bedrock_guard").warning("bedrock_guard: %s", message)
 
 
-forget_warnings = _warned.clear
+def forget() -> None:
+    """Drop all that outlives a call."""
+    for clear in CLEARERS:
+        clear()

@@ -7,10 +7,10 @@ import time
 
 import boto3
 from botocore.awsrequest import AWSResponse
-from botocore.client import BaseClient
 from botocore.config import Config
 
 import bedrock_guard
+from bedrock_guard import _api
 from bedrock_guard.testing import MockBedrock
 from tests.support import decode_blobs
 
@@ -23,7 +23,6 @@ REPLY = json.dumps(
     }
 ).encode()
 
-_ORIGINAL = BaseClient._emit_api_params
 _session = boto3.Session("bench", "bench", region_name="us-east-1")
 
 
@@ -91,8 +90,9 @@ def added(plain, guarded, seconds=1.5):
 
 def unguarded(*arguments):
     """A client that install() does not reach, so that both kinds can be timed in turn."""
+    installed, _api.installed = _api.installed, None
     made = client(*arguments)
-    made._emit_api_params = _ORIGINAL.__get__(made)
+    _api.installed = installed
     return made
 
 

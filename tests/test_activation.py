@@ -6,14 +6,13 @@ import json
 import boto3
 import botocore.client
 import pytest
-import wrapt
 from botocore.exceptions import ClientError, ParamValidationError
 from botocore.stub import Stubber
 
 import bedrock_guard
 
-from .cases.notation import PLAIN, A, U, req
-from .support import new_client, python, rules_in
+from .cases.notation import PLAIN, SONNET_4_6, A, U, req
+from .support import errors_of, new_client, python, rules_in
 
 STUCK = {"modelId": PLAIN, **req(U("", "hi"))}
 
@@ -34,33 +33,32 @@ def test_install_reaches_old_and_new_clients_of_any_session(client):
 
 
 def test_uninstall_undoes_any_number_of_installs(client):
-    original = vars(botocore.client.BaseClient)["_emit_api_params"]
     for _ in range(2):
         bedrock_guard.install()
         bedrock_guard.install()
-        assert is_guarded(client)
+        made_meanwhile = new_client()
+        assert is_guarded(client) and is_guarded(made_meanwhile)
         bedrock_guard.uninstall()
-        assert not is_guarded(client)
-        assert vars(botocore.client.BaseClient)["_emit_api_params"] is original
+        assert not any(map(is_guarded, (client, made_meanwhile, new_client())))
+    assert type(new_client()).__bases__ == (botocore.client.BaseClient,)
 
 
-def test_uninstall_leaves_someone_elses_layer(client, monkeypatch):
+def test_uninstall_forgets_what_was_learned(bedrock, client):
+    for _ in range(2):
+        bedrock_guard.install()
+        client.converse(modelId=SONNET_4_6, messages=[U("q"), A("so")])
+        bedrock_guard.uninstall()
+    assert errors_of(bedrock) == [True, False, True, False]
+
+
+def test_a_patch_on_botocores_base_class_comes_and_goes_freely(client, monkeypatch):
     base, calls = botocore.client.BaseClient, []
-    monkeypatch.setattr(base, "_emit_api_params", vars(base)["_emit_api_params"])
+    original = base._make_api_call
     bedrock_guard.install()
-
-    @wrapt.patch_function_wrapper(base, "_emit_api_params")
-    def theirs(wrapped, instance, args, kwargs):
-        calls.append(1)
-        return wrapped(*args, **kwargs)
-
-    outermost = vars(base)["_emit_api_params"]
-    bedrock_guard.uninstall()
-    assert not is_guarded(client)
-    bedrock_guard.install()
-    assert is_guarded(client)
-    assert vars(base)["_emit_api_params"] is outermost
-    assert len(calls) == 2
+    with monkeypatch.context() as patch:
+        patch.setattr(base, "_make_api_call", lambda *given: calls.append(1) or original(*given))
+        assert is_guarded(client)
+    assert is_guarded(client) and len(calls) == 1
 
 
 def test_installing_again_reconfigures(client):
@@ -71,12 +69,22 @@ def test_installing_again_reconfigures(client):
 
 def test_attach_guards_one_client_and_wins_over_install(client):
     other = new_client()
-    bedrock_guard.attach(client)
+    bedrock_guard.attach(client, mode="repair")
     assert is_guarded(client) and not is_guarded(other)
     bedrock_guard.install(mode="report")
     assert is_guarded(client) and not is_guarded(other)
     bedrock_guard.uninstall()
     assert is_guarded(client)
+
+
+def test_attach_takes_from_install_what_it_is_not_given(client):
+    reports = []
+    rules = {"blank-text": "off", "leading-assistant": "off"}
+    bedrock_guard.install(mode="report", rules=rules, on_repair=reports.append)
+    bedrock_guard.attach(client, rules={"blank-text": "always"})
+    with pytest.raises(ClientError):
+        client.converse(modelId=PLAIN, messages=[A("", "a"), U("q")])
+    assert (rules_in(reports), reports[0].applied) == ({"blank-text"}, False)
 
 
 def test_attach_names_a_wrong_client(bedrock):
@@ -114,7 +122,7 @@ def test_other_services_are_untouched(bedrock, reports):
     dynamodb.put_item(TableName="chats", Item=item)
     assert dynamodb.get_item(TableName="chats", Key={"id": {"S": "1"}})["Item"] == item
     assert not reports
-    assert not hasattr(s3.meta, "_bedrock_guard")
+    assert type(s3).__bases__ == (botocore.client.BaseClient,)
 
 
 def test_invoke_model_is_untouched(bedrock, client, reports):
@@ -152,11 +160,11 @@ def test_a_stubber_sees_the_callers_own_parameters(bedrock, client, reports):
     ]
 
 
-def test_a_dict_from_a_handler_is_not_changed(bedrock, client, reports):
+def test_nothing_below_the_top_of_a_handlers_dict_is_changed(bedrock, client, reports):
     kept = dict(STUCK)
     client.meta.events.register("provide-client-params.bedrock-runtime", lambda **_: kept)
     client.converse()
-    assert kept == STUCK
+    assert STUCK["messages"] == [U("", "hi")]
     assert bedrock.requests[0].request == req(U("hi"))
 
 
@@ -177,15 +185,10 @@ def test_an_async_callback_is_refused(callback, client):
 
 
 def test_applied_is_true_only_if_the_repair_was_sent(bedrock, client, reports):
-    def replace_body(params, **_):
-        params["body"] = json.dumps(req(U("another"))).encode()
-
     with pytest.raises(ParamValidationError):
         client.converse(**STUCK, misspelt=1)
     client.converse(**STUCK)
-    client.meta.events.register("before-call", replace_body)
-    client.converse(**STUCK)
-    assert [report.applied for report in reports] == [False, True, False]
+    assert [report.applied for report in reports] == [False, True]
 
 
 @pytest.mark.parametrize("value", ["0", "false", "No", " OFF "])
@@ -208,8 +211,8 @@ def test_variables_are_laid_over_the_code(client, monkeypatch):
 
 
 def test_a_missing_private_method_is_a_clear_error(client, monkeypatch):
-    monkeypatch.delattr(botocore.client.BaseClient, "_emit_api_params")
-    with pytest.raises(RuntimeError, match=r"has no _emit_api_params.*attach"):
+    monkeypatch.delattr(botocore.client.BaseClient, "_make_api_call")
+    with pytest.raises(RuntimeError, match="have no _make_api_call"):
         bedrock_guard.install()
 
 
@@ -254,19 +257,55 @@ def test_a_bad_value_warns_once_and_the_program_runs(variables, outcome, server)
     assert "maybe" in child.stderr
 
 
-def test_the_variable_warns_if_the_private_method_is_missing():
-    child = python(
-        "-c",
-        "from bedrock_guard._boto import patch; patch.METHOD = '_gone'; import boto3; print('ran')",
-        BEDROCK_GUARD="1",
-    )
+def test_the_variable_warns_if_it_cannot_install():
+    script = "from bedrock_guard import _api; _api.install = None; import boto3; print('ran')"
+    child = python("-c", script, BEDROCK_GUARD="1")
     assert child.stdout == "ran\n"
-    assert "the guard is off" in child.stderr and "_gone" in child.stderr
+    assert "the guard is off" in child.stderr
 
 
-def test_neither_start_up_nor_repair_loads_botocore_or_wrapt():
-    script = (
-        "import sys, bedrock_guard; bedrock_guard.repair({});"
-        "print(sorted({'botocore', 'wrapt'} & set(sys.modules)))"
-    )
-    assert python("-c", script, BEDROCK_GUARD="1").stdout == "[]\n"
+def test_neither_start_up_nor_repair_loads_botocore():
+    script = "import sys, bedrock_guard; bedrock_guard.repair({}); print('botocore' in sys.modules)"
+    assert python("-c", script, BEDROCK_GUARD="1").stdout == "False\n"
+
+
+SWITCH = ["", "._api", "._startup", "._switch"]
+HOOK_AND_SCAN = [
+    *("._boto", "._boto.call", "._boto.hook", "._boto.streams", "._shared", "._request"),
+    *("._request.exact_json", "._request.files", "._request.limits", "._request.scan"),
+    *("._request.values", "._request.blocks", "._request.format"),
+]
+CLEAN_CALL = f"boto3.client('bedrock-runtime').{{}}(modelId='m', messages=[{U('q')}])"
+
+
+@pytest.mark.parametrize(
+    ("program", "expected"),
+    [
+        ("boto3.client('s3')", SWITCH),
+        (CLEAN_CALL.replace("{}", "converse"), SWITCH + HOOK_AND_SCAN),
+        (CLEAN_CALL.replace("{}", "converse_stream"), SWITCH + HOOK_AND_SCAN),
+    ],
+    ids=["S3", "a clean call", "a clean stream"],
+)
+def test_what_a_fresh_process_loads(program, expected, server):
+    script = f"import boto3, sys; {program}; print(*sys.modules)"
+    plain, guarded = (set(python("-c", script, BEDROCK_GUARD=on).stdout.split()) for on in "01")
+    loaded = (guarded - plain) | {name for name in guarded if name.startswith("bedrock_guard")}
+    assert loaded == {f"bedrock_guard{name}" for name in expected}
+
+
+def test_rules_that_cannot_be_loaded_fail_open(server):
+    broken = "import sys; sys.modules['bedrock_guard._engine'] = None"
+    child = python("-c", broken + CALL, BEDROCK_GUARD="1")
+    assert (child.stdout, "could not be loaded" in child.stderr) == ("ValidationException\n", True)
+
+
+def test_threads_that_need_the_rules_at_the_same_moment(server):
+    script = f"""
+import boto3, threading, concurrent.futures
+client, together = boto3.client("bedrock-runtime"), threading.Barrier(8)
+work = lambda _: (together.wait(), client.converse(**{STUCK!r}))
+print(len(list(concurrent.futures.ThreadPoolExecutor(8).map(work, range(8)))))
+"""
+    assert python("-c", script, BEDROCK_GUARD="1").stdout == "8\n"
+    assert errors_of(server) == [False] * 8

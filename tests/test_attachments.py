@@ -255,7 +255,7 @@ def test_each_format_is_measured_and_kept(format):
     assert after(OVER_PIXELS.format(300), data, format) == earlier(img(format, data))
     by_bytes = after(OVER_BYTES.format(8000), data, format)
     assert 3500 < len(blocks_in(by_bytes, "image")[0]["source"]["bytes"]) <= 6000
-    pictures.forget()
+    bedrock_guard.uninstall()  # to forget the image
     assert after(OVER_BYTES.format(8000), data, format) == by_bytes
 
 

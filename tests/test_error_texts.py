@@ -9,7 +9,7 @@ from bedrock_guard._engine import repair_request
 from bedrock_guard._formats.anthropic import ANTHROPIC
 from bedrock_guard._formats.converse import CONVERSE
 from bedrock_guard._healing import Healing
-from bedrock_guard._plan import Plan
+from bedrock_guard._plan import LOOK_DEEP, Plan
 from bedrock_guard._rules import IN_ORDER
 from bedrock_guard._rules.errors import ANY_ERROR, Error
 
@@ -56,8 +56,9 @@ def test_each_text_selects_its_rule(name, text, source):
         plan = Plan(
             format, dict.fromkeys((name, "refused-upload"), "on-rejection"), is_offline=False
         )
-        healing = Healing(request, plan, repair_request(request, plan, deep=True), deep=True)
-        healing.answer(error)
+        plan = plan.knowing([LOOK_DEEP])
+        healing = Healing(request, plan, repair_request(request, plan), may_resend=False)
+        healing.answer(Error(error))
         return name in healing.outcome.counts
 
     with_the_fault = [request for rules, request in REQUESTS if name in rules.split()]

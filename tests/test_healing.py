@@ -1,13 +1,12 @@
 """Resending after a rejection, and what is remembered."""
 
 import dataclasses
-import json
 from urllib.parse import quote
 
 import pytest
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
-from botocore.exceptions import ClientError, EventStreamError
+from botocore.exceptions import ClientError
 
 import bedrock_guard
 from bedrock_guard import _memory
@@ -364,21 +363,6 @@ def test_the_log_says_how_to_turn_on_a_rule_that_is_off(bedrock, client, reports
     assert not reports
 
 
-@needs_current_botocore
-@pytest.mark.parametrize("event", ["before-parameter-build.bedrock-runtime", "before-call"])
-def test_a_resend_keeps_what_a_later_handler_did(event, bedrock, client, reports):
-    guardrail = {"guardrailIdentifier": "g", "guardrailVersion": "1"}
-
-    def redact(params, **_):
-        edits = {"messages": [U("[redacted]"), A("so")], "guardrailConfig": guardrail}
-        params.update({"body": json.dumps(edits).encode()} if "body" in params else edits)
-
-    client.meta.events.register(event, redact)
-    client.converse(**PREFILL)
-    expected = {**req(U("[redacted]"), A("so"), U(CONTINUE)), "guardrailConfig": guardrail}
-    assert bedrock.requests[1].request == expected
-
-
 def test_a_stream_is_resent_as_it_was_when_the_call_was_made(bedrock, client, reports):
     bedrock.reject_in_stream = True
     history = [U("q"), A("so")]
@@ -390,10 +374,10 @@ def test_a_stream_is_resent_as_it_was_when_the_call_was_made(bedrock, client, re
 
 def test_a_resent_stream_that_is_refused_outright(bedrock, reports):
     bedrock.reject_in_stream = True
-    stream = new_client().converse_stream(**PREFILL)["stream"]
+    bedrock.fail(PREFILL_ERROR)
     bedrock.fail("No access", code="AccessDeniedException", status=403)
-    with pytest.raises(EventStreamError, match=r"AccessDeniedException.*No access"):
-        list(stream)
+    with pytest.raises(ClientError, match=r"AccessDeniedException.*No access"):
+        new_client().converse_stream(**PREFILL)
     assert not len(_memory._table)
 
 

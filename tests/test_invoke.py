@@ -17,7 +17,7 @@ from urllib3 import HTTPResponse
 import bedrock_guard
 from bedrock_guard._cli import main
 from bedrock_guard._formats import anthropic
-from bedrock_guard._healing import Cure
+from bedrock_guard._healing import Lesson
 from bedrock_guard._memory import Model, learn
 from bedrock_guard._plan import Fact
 from bedrock_guard._request import exact_json
@@ -576,7 +576,7 @@ def test_accepted_bodies_go_out_byte_for_byte_while_every_general_rule_is_rememb
     for data in bodies:
         draft.request = json.loads(data)
         model = Model(client.meta.endpoint_url, "m", "InvokeModel")
-        learn(model, None, draft, [Cure("", facts, Scope.MODEL)])
+        learn(model, None, draft, [Lesson("", facts, Scope.MODEL)])
         count = len(reports)
         client.invoke_model(modelId="m", body=data)
         assert (bedrock.requests.pop().body == data.encode()) == (len(reports) == count)

@@ -103,12 +103,11 @@ def test_live(capsys):
 
 @needs_current_botocore
 def test_the_live_command_against_the_stand_in(server):
-    child = python("-m", "pytest", "-m", "live", "-q", **{VARIABLE: CLAUDE})
+    child = python("-m", "pytest", __file__, "-m", "live", "-q", **{VARIABLE: CLAUDE})
     assert child.returncode == 0, child.stdout
     verdicts = {line[:52].strip(): line[52:65].strip() for line in child.stdout.splitlines()}
     assert (verdicts["interrupted call"], verdicts["prefill"]) == ("revived", "accepted")
-    failing = {name for name, verdict in verdicts.items() if verdict == "still fails"}
-    assert failing == {"JPG label on b''", "image/png label on b''"}  # new uploads from S3
+    assert "still fails" not in verdicts.values()
     assert verdicts["image over 5 MB"] == verdicts["InvokeModel 0: unanswered-call"] == "revived"
     sent = [received.request for received in server.requests]
     limits = [each.get("max_tokens") or each["inferenceConfig"]["maxTokens"] for each in sent]
@@ -116,7 +115,9 @@ def test_the_live_command_against_the_stand_in(server):
 
 
 def test_the_live_command_skips_without_a_model():
-    assert "1 skipped" in python("-m", "pytest", "-m", "live", "-q", **{VARIABLE: ""}).stdout
+    assert (
+        "1 skipped" in python("-m", "pytest", __file__, "-m", "live", "-q", **{VARIABLE: ""}).stdout
+    )
 
 
 def test_the_runner_tells_harm_and_stops_if_the_model_is_out_of_reach(bedrock, client):

@@ -16,7 +16,7 @@ from botocore.awsrequest import AWSResponse
 import bedrock_guard
 from bedrock_guard import _memory
 from bedrock_guard._boto import hook, log
-from bedrock_guard._recent import LOCK, Recent
+from bedrock_guard._shared import LOCK, Recent
 
 from .cases.notation import CLAUDE, PLAIN, SONNET_4_6, A, R, U, req, spec
 from .support import (

@@ -163,6 +163,12 @@ def test_no_content_at_any_level(bedrock, client, reports, log):
     assert "secret" not in f"{log.text}{reports}".lower()
 
 
+def test_a_report_that_cannot_be_built_does_not_stop_the_call(client, reports, log, monkeypatch):
+    monkeypatch.setattr("bedrock_guard._engine.Outcome.repairs", explode)
+    assert client.converse(**STUCK)
+    assert "could not report a call: KeyError" in log.text
+
+
 def explode(*args, **kwargs):
     raise KeyError("SECRET")
 

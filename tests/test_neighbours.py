@@ -1,6 +1,5 @@
 """Never worse and Good neighbour: what the guard and its memory must not do to healthy calls."""
 
-import contextvars
 import copy
 import random
 
@@ -24,7 +23,6 @@ from .cases.notation import (
     PNG,
     SONNET_4_6,
     SONNET_5,
-    START,
     THINKING,
     A,
     R,
@@ -167,26 +165,6 @@ def test_what_the_api_model_forbids_is_not_tried(forbidden, bedrock, client, rep
     assert errors_of(bedrock) == [True]
 
 
-def test_a_later_handlers_edit_is_never_undone(bedrock, client, reports):
-    def redact(params, **_):
-        params["body"] = params["body"].replace(b"SECRET", b"***")
-
-    client.meta.events.register("before-call", redact)
-    bedrock.fail("The guardrail is missing.")
-    with pytest.raises(ClientError):
-        client.converse(modelId=PLAIN, **req(A("hello"), U("SECRET")))
-    assert errors_of(bedrock) == [True]
-    assert bedrock.last == req(U(START), A("hello"), U("***"))
-
-
-def test_a_body_that_a_handler_made_unreadable_is_not_resent(bedrock, client, reports):
-    client.meta.events.register("before-call", lambda params, **_: params.update(body=b"sealed"))
-    bedrock.fail("This model does not support assistant message prefill.")
-    with pytest.raises(ClientError):
-        client.converse(**PREFILL)
-    assert [received.body for received in bedrock.requests] == [b"sealed"]
-
-
 def test_a_403_is_remembered_for_that_client_only(bedrock, client, reports):
     request = {"modelId": CLAUDE, **req(U("q", CP))}
     bedrock.fail(NO_CACHING, code="AccessDeniedException", status=403)
@@ -231,14 +209,16 @@ def test_a_rerouted_call_teaches_the_model_that_answered(event, bedrock, client,
     assert bedrock.last == on_wire(PREFILL)
 
 
-def test_a_rerouted_call_is_spared_what_its_first_model_taught(bedrock, client, reports):
-    client.converse(**PREFILL)
-    client.meta.events.register(
-        "before-call",
-        lambda params, **_: params.update(url=params["url"].replace(SONNET_4_6, PLAIN)),
+def test_nothing_is_learned_if_another_model_accepted(bedrock, client, reports):
+    models = iter([SONNET_4_6, PLAIN])
+    balanced = new_client()
+    balanced.meta.events.register(
+        "provide-client-params", lambda params, **_: params.update(modelId=next(models))
     )
-    client.converse(**PREFILL)
-    assert bedrock.requests[-1].request == on_wire(PREFILL)
+    balanced.converse(**PREFILL)
+    client.converse(**{**PREFILL, "modelId": PLAIN})
+    assert errors_of(bedrock) == [True, False, False]
+    assert bedrock.last == on_wire(PREFILL)
 
 
 def calls_that_learn(client, bedrock, clock, times, request=PREFILL):
@@ -308,19 +288,6 @@ def test_other_facts_last_while_they_are_in_use(history, bedrock, client, report
     for clock.now in (0, 3000, 6000, 9000, 20000):
         client.converse(modelId=CLAUDE, **req(*history))
     assert errors_of(bedrock) == [True, False, False, False, False, True, False]
-
-
-def test_a_streams_resend_runs_in_the_context_of_the_call(bedrock, client, reports):
-    tenant = contextvars.ContextVar("tenant")
-    client.meta.events.register(
-        "before-sign", lambda request, **_: request.headers.add_header("x-tenant", tenant.get())
-    )
-    bedrock.reject_in_stream = True
-    tenant.set("caller")
-    stream = client.converse_stream(**PREFILL)["stream"]
-    tenant.set("reader")
-    list(stream)
-    assert [received.headers["x-tenant"] for received in bedrock.requests] == ["caller"] * 2
 
 
 # The same two promises, over sequences of calls. Each step changes one of a few conversations.

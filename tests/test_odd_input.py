@@ -81,7 +81,10 @@ def test_junk_anywhere_gets_a_repair_or_what_botocore_does(original, caplog):
         try:
             client.converse(**request)
         except Exception as error:
-            return type(error), "" if type(error) is RecursionError else str(error)
+            holds_itself = (
+                type(error) is RecursionError or "...}" in str(error) or "...]" in str(error)
+            )
+            return type(error), "" if holds_itself else str(error)
 
     plain, guarded = new_client(), new_client()
     bedrock_guard.attach(guarded)

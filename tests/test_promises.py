@@ -17,6 +17,7 @@ from bedrock_guard._plan import Plan
 from bedrock_guard._request.draft import Draft
 from bedrock_guard._request.scan import BLANK_SYSTEM, SPEC_NAME, SYSTEM, TOOLS
 from bedrock_guard._rules import IN_ORDER
+from bedrock_guard._rules.errors import Error
 from bedrock_guard.testing.service import MockBedrock
 
 from .cases.notation import (
@@ -143,9 +144,9 @@ def test_the_scan_hides_nothing_from_the_rules(request):
 
 @given(requests(valid_tool_names=True), st.sampled_from(MODELS))
 def test_every_models_rejections_are_answered_and_nothing_is_lost(request, model):
-    healing = Healing(request, PLAN, engine.repair_request(request, PLAN))
+    healing = Healing(request, PLAN, engine.repair_request(request, PLAN), may_resend=False)
     while refusal := JUDGE.judge(model, on_wire(healing.outcome.request)):
-        answer = healing.answer(refusal.message)
+        answer = healing.answer(Error(refusal.message))
         if isinstance(answer, Unhealed):
             # Three replies of reasoning alone are a loop too, once the reasoning has to go.
             roles = [message["role"] for message in request["messages"][-3:]]

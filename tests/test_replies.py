@@ -1,7 +1,6 @@
 """Replies and streams: names come back, and nothing else changes."""
 
 import base64
-import gc
 import json
 import re
 
@@ -108,11 +107,11 @@ def test_recorded_streams_with_aliased_names():
         assert send(client, dotted(request), "ConverseStream") == dotted(expected) != expected
 
 
-def test_a_stream_is_read_no_further_than_the_caller_reads(reports):
+def test_a_stream_is_read_no_further_than_its_first_event(reports):
     connection = Connection(START, START)
     stream = client_reading(connection).converse_stream(**PREFILL)["stream"]
     assert isinstance(stream, EventStream)
-    assert len(connection.unread) == 2
+    assert len(connection.unread) == 1
     next(iter(stream))
     assert len(connection.unread) == 1
     assert len(list(stream)) == 1
@@ -127,13 +126,9 @@ def test_healing_closes_the_first_connection_and_close_frees_the_second(reports)
     assert second.closed
 
 
-def test_nothing_is_resent_after_output_or_after_close(reports):
+def test_nothing_is_resent_after_output(reports):
     with pytest.raises(EventStreamError, match="prefill"):
         send(client_reading(Connection(START, REJECTION)), PREFILL, "ConverseStream")
-    stream = client_reading(Connection(REJECTION)).converse_stream(**PREFILL)["stream"]
-    stream.close()
-    with pytest.raises(EventStreamError, match="prefill"):
-        list(stream)
 
 
 def test_a_stream_cut_short_raises_what_it_would_have(reports):
@@ -142,12 +137,13 @@ def test_a_stream_cut_short_raises_what_it_would_have(reports):
     assert len(send(client_reading(Connection(START, START[:9])), PREFILL, "ConverseStream")) == 1
 
 
-def test_an_abandoned_stream_is_reported_but_not_by_the_garbage_collector(client, reports):
-    client_reading(Connection(START)).converse_stream(modelId=PLAIN, messages=[U("", "q")])
-    gc.collect()
-    assert not reports
-    client.converse(modelId=PLAIN, messages=[U("q")])
+@pytest.mark.parametrize("failure", [ConnectionResetError(), frames.exception("No such guardrail")])
+def test_an_error_that_stays_is_raised_on_reading_and_reported_at_once(failure, reports):
+    client = client_reading(Connection(failure), Connection(failure))
+    stream = client.converse_stream(modelId=PLAIN, messages=[U("", "q")])["stream"]
     assert [report.succeeded for report in reports] == [False]
+    with pytest.raises((ConnectionResetError, EventStreamError)):
+        list(stream)
 
 
 def test_a_stream_claims_no_protocol_that_botocores_lacks(client):

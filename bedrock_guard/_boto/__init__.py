@@ -1,1 +1,1 @@
-"""Everything that touches botocore or wrapt."""
+"""Everything that touches botocore."""

@@ -1,121 +1,202 @@
-"""Where the guard sits in one client: around its serializer, and around its endpoint.
+"""Where the guard sits in a client.
 
-The serializer comes right after the `before-parameter-build` event. There the guard sees what all
-handlers made of the request, changes none of their dicts, and learns if botocore refuses it. At the
-endpoint, each resend is a request of its own, with all of the caller's retry attempts.
+A handler on `before-parameter-build` repairs the request. A base class wraps the whole call, and
+after a rejection calls the operation again, so that every handler does its work on each send.
+A clean call ends here. Anything more is left to `recovery`, which loads when it is first needed.
 """
 
-from inspect import iscoroutinefunction
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable
+from contextvars import ContextVar
+from threading import Event
+from typing import TYPE_CHECKING, Any
 
-from .. import _memory as memory
-from .._recent import LOCK
-from .._request.values import Json
-from .._rules.helpers import pictures
-from .._settings import Settings
-from .._switch import forget_warnings
-from . import log, streams
-from .call import Call
-from .first_send import Client
-from .operations import OPERATIONS
-from .replies import restore_names
-from .resend import send, send_async
+from .. import _api
+from .._request.limits import CONVERSE_LIMITS
+from .._request.scan import scan
+from .._request.values import Json, dig
+from .._shared import CANCELLED, LOCK
+from .._switch import warn_once
+from .call import OPERATIONS, Call, Result, with_fresh_lists
+from .streams import AsyncStream, Stream
 
 if TYPE_CHECKING:
-    ObjectProxy = Any
+    _Client = Any
 else:
-    from wrapt import ObjectProxy
+    _Client = object
 
-SERVICE = "bedrock-runtime"
-ATTRIBUTE = "_bedrock_guard"  # on a client's `meta`; also the call's key in botocore's dicts
-
-
-class Hook(Client):
-    installed: ClassVar[Settings | None] = None
-    attached: Settings | None = None
+_CALL: ContextVar[Call | None] = ContextVar("bedrock_guard", default=None)
+_recovery: Any = None  # the module, once it is loaded
 
 
-def hook_of(client: Any) -> Hook:
+def guard_class(client_class: type) -> None:
+    """Tracers patch botocore's own base class. With a base of ours, neither removes the other."""
     with LOCK:
-        hook: Hook | None = getattr(client.meta, ATTRIBUTE, None)
-        if hook is None:
-            hook = Hook(client.meta.endpoint_url, client._serializer)
-            # In this order, so that a call already under way is guarded wholly or not at all.
-            client._endpoint = _Endpoint(client._endpoint)
-            client._serializer = _Serializer(client._serializer, hook)
-            setattr(client.meta, ATTRIBUTE, hook)
-            hook.events = client.meta.events
-    log.say_it_is_on()
+        if not issubclass(client_class, _Guarded):
+            base = _GuardedAsync if hasattr(client_class, "__aenter__") else _GuardedSync
+            client_class.__bases__ = (base, *client_class.__bases__)
+
+
+def hook_of(client: Any) -> "Hook":
+    with LOCK:
+        if client._bedrock_guard is None:
+            client._bedrock_guard = Hook(client.meta.events, isinstance(client, _GuardedAsync))
+        hook: Hook = client._bedrock_guard
     return hook
 
 
-def forget() -> None:
-    """Drop all that outlives a call."""
-    streams.report_abandoned()
-    for clear in (memory.forget, pictures.forget, log.forget, forget_warnings):
-        clear()
+class Hook:
+    """One client's handlers. They do nothing outside a guarded call."""
 
-
-class _Serializer(ObjectProxy):  # type: ignore[misc]
-    def __init__(self, serializer: Any, hook: Hook) -> None:
-        super().__init__(serializer)
-        self._self_hook = hook
-
-    def serialize_to_request(self, parameters: Json, operation_model: Any) -> Any:
-        hook = self._self_hook
-        settings = hook.attached or Hook.installed
-        if not settings or operation_model.name not in OPERATIONS:
-            return hook.serializer.serialize_to_request(parameters, operation_model)
-        if streams.ABANDONED:
-            streams.report_abandoned()
-        call = Call(hook, settings, operation_model, parameters)
-        try:
-            http_request = call.serialize()
-        except Exception:
-            call.finish(succeeded=False)
-            raise
-        http_request[ATTRIBUTE] = call
-        if call.has_repairs and hook.events:
-            _listen_for_stubs(hook)
-        return http_request
-
-
-class _Endpoint(ObjectProxy):  # type: ignore[misc]
-    def __init__(self, endpoint: Any) -> None:
-        super().__init__(endpoint)
-        self._self_send = send_async if _is_async(endpoint) else send
-
-    def make_request(self, operation_model: Any, request_dict: Json) -> Any:
-        call = request_dict.pop(ATTRIBUTE, None)
-        if call is None:
-            return self.__wrapped__.make_request(operation_model, request_dict)
-        request_dict["context"].pop(ATTRIBUTE, None)
-        return self._self_send(call, self.__wrapped__)
-
-
-def _is_async(endpoint: Any) -> bool:
-    return iscoroutinefunction(getattr(endpoint, "close", None))
-
-
-def _listen_for_stubs(hook: Hook) -> None:
-    """A `before-call` handler, such as a Stubber, can answer a call in place of the endpoint.
-
-    Only a call with repairs has anything left to do then, so a client without one has no handlers.
-    """
-    with LOCK:
-        events, hook.events = hook.events, None
-        if not events:
-            return
-        events.register_first("before-call.*.*", _note_call)  # as a Stubber does, but ahead of it
+    def __init__(self, events: Any, is_async: bool) -> None:
+        self.attached: _api.Options | None = None
+        self.token = object()  # stands for the client in the memory, and keeps nothing alive
+        repair = self._repair_async if is_async else self._repair
         for name in OPERATIONS:
-            events.register_first(f"after-call.{SERVICE}.{name}", _finish_stubbed_call)
+            events.register_last(f"before-parameter-build.{_api.SERVICE}.{name}", repair)
+            events.register_first(f"before-send.{_api.SERVICE}.{name}", self._count)
+
+    def _repair(self, params: Json, **_: Any) -> None:
+        if (call := self._call()) and _has_work(call, params):
+            _recover("repair", call, params)
+
+    async def _repair_async(self, params: Json, **_: Any) -> None:
+        if (call := self._call()) and _has_work(call, params):
+            await _off_the_loop(_recover, "repair", call, params)
+
+    def _count(self, request: Any, **_: Any) -> None:
+        if call := self._call():
+            call.sends += 1
+            call.http_request = request
+
+    def _call(self) -> Call | None:
+        call = _CALL.get()
+        return call if call and call.client is self.token else None
 
 
-def _note_call(params: Json, context: Json, **_: Any) -> None:
-    context[ATTRIBUTE] = params.get(ATTRIBUTE)
+def _has_work(call: Call, params: Json) -> bool:
+    if call.healing:
+        return True
+    call.params = with_fresh_lists(params)
+    if _recovery and _recovery.is_known(call):
+        return True
+    if call.operation.is_body:
+        return False
+    request = dig(params, *call.operation.keys)
+    if not isinstance(request, dict):
+        return False
+    if call.options.rules or call.options.rules_variable:
+        return True  # only the rules know what these ask for
+    try:
+        return bool(scan(request, CONVERSE_LIMITS, False, {}))
+    except Exception:
+        return True  # recovery meets the same failure, and logs it
 
 
-def _finish_stubbed_call(context: Json, http_response: Any, parsed: Json, **_: Any) -> None:
-    if call := context.pop(ATTRIBUTE, None):
-        restore_names(parsed, call.real_names)
-        call.finish(succeeded=http_response.status_code < 300)
+class _Guarded(_Client):  # type: ignore[misc]
+    _bedrock_guard: Hook | None = None
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        hook_of(self)  # now, so that a handler which is registered last from here on comes later
+
+
+def _begin(client: Any, name: str, params: Json) -> Call | None:
+    if name not in OPERATIONS:
+        return None
+    hook, options = client._bedrock_guard or hook_of(client), _api.installed
+    if hook.attached:
+        options = hook.attached.over(options) if options else hook.attached
+    if _api.unsaid:
+        _api.say_what_waits()
+    return Call(name, params, options, client.meta.endpoint_url, hook.token) if options else None
+
+
+class _GuardedSync(_Guarded):
+    def _make_api_call(self, operation_name: str, api_params: Json) -> Any:
+        send = super()._make_api_call
+        if not (call := _begin(self, operation_name, api_params)):
+            return send(operation_name, api_params)
+        final = None
+        while not final:
+            token = _CALL.set(call)
+            try:
+                result = Result(send(operation_name, call.start_attempt()), None)
+                if call.http_request and (key := call.operation.stream_key):
+                    stream = result.reply[key] = Stream(result.reply[key])
+                    result = Result(result.reply, stream.read_ahead())
+            except Exception as error:
+                result = Result(None, error)
+            finally:
+                _CALL.reset(token)
+            if not (call.healing or result.error):
+                return result.reply
+            final = _recover("conclude", call, result, otherwise=result)
+        if call.healing:
+            _recovery.report(call, final)
+            _recovery.restore_names(call, final)
+        return _reply_of(final)
+
+
+class _GuardedAsync(_Guarded):
+    """The same steps, with the waiting done by the event loop."""
+
+    async def _make_api_call(self, operation_name: str, api_params: Json) -> Any:
+        send = super()._make_api_call
+        if not (call := _begin(self, operation_name, api_params)):
+            return await send(operation_name, api_params)
+        final = None
+        while not final:
+            token = _CALL.set(call)
+            try:
+                result = Result(await send(operation_name, call.start_attempt()), None)
+                if call.http_request and (key := call.operation.stream_key):
+                    stream = result.reply[key] = AsyncStream(result.reply[key])
+                    result = Result(result.reply, await stream.read_ahead())
+            except Exception as error:
+                result = Result(None, error)
+            finally:
+                _CALL.reset(token)
+            if not (call.healing or result.error):
+                return result.reply
+            final = await _off_the_loop(_recover, "conclude", call, result, otherwise=result)
+        if call.healing:
+            _recovery.report(call, final)
+            await _recovery.restore_names_async(call, final)
+        return _reply_of(final)
+
+
+def _reply_of(final: Result) -> Any:
+    if final.error and final.reply is None:
+        raise final.error
+    return final.reply
+
+
+def _recover(step: str, call: Call, argument: object, otherwise: object = None) -> Any:
+    """Run one step of `recovery`. If that fails, the call goes on as it would without the guard."""
+    global _recovery
+    try:
+        if _recovery is None:
+            with LOCK:  # or a thread, or a forked child, could meet a module that is half loaded
+                from . import recovery
+
+                _recovery = recovery
+        return getattr(_recovery, step)(call, argument)
+    except Exception as error:
+        call.params = call.healing = None
+        if _recovery:
+            _recovery.log.failure(f"could not {step} a call, and left it as it was")
+        else:
+            warn_once(f"the rules could not be loaded: {error}")
+        return otherwise
+
+
+async def _off_the_loop(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Shrinking images takes seconds. If the task is cancelled, the thread stops too."""
+    import asyncio
+
+    token = CANCELLED.set(is_cancelled := Event())
+    try:
+        return await asyncio.to_thread(function, *arguments, **keywords)
+    finally:
+        is_cancelled.set()
+        CANCELLED.reset(token)

@@ -1,94 +1,80 @@
-"""The `bedrock_guard` logger. Nothing here writes request content, or an error's text."""
+"""Reports and the `bedrock_guard` logger. Neither holds request content, or an error's text."""
 
+import json
 import logging
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from .. import __version__
-from .._engine import Outcome
-from .._healing import Unhealed
-from .._recent import LOCK, Recent
-from .._settings import RULES_VARIABLE, Report
-from .._switch import switch
+from .._engine import Repair
+from .._healing import Healing, Unhealed
+from .._request.values import dig
+from .._rules.errors import Source, callers_path
+from .._shared import LOCK, Recent
+from .._switch import CLEARERS, RULES_VARIABLE
+from .call import Call, Result
 
 MAX_WARNINGS_REMEMBERED = 4096
 
 _logger = logging.getLogger("bedrock_guard")
-_warned: Recent[tuple[str, str], bool] = Recent(MAX_WARNINGS_REMEMBERED)
-_unsaid: list[str] = []
+_warned: Recent[tuple[str, str], bool] = Recent(MAX_WARNINGS_REMEMBERED)  # by rule and model
+CLEARERS.append(_warned.clear)
 
 
-def switched_on(where: str, applies: bool) -> None:
-    line = f"bedrock_guard: version {__version__} is on {where}"
-    line = line if applies else f"{line}, in report mode"
-    _logger.info(line)
-    # BEDROCK_GUARD acts on the import of botocore, before most programs set up their logging.
-    is_early = switch() != "unset" and not _logger.isEnabledFor(logging.INFO)
-    _unsaid[:] = [line] * is_early
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What `on_repair` gets for a call that needed repairs."""
+
+    operation: str
+    model_id: str
+    repairs: tuple[Repair, ...]
+    applied: bool
+    succeeded: bool = False
+    sends: int = 0
+    request_id: str | None = None
+    metadata: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
-def say_it_is_on() -> None:
-    """At a client's first call, if nobody was listening before."""
-    with LOCK:
-        lines, _unsaid[:] = _unsaid[:], []
-    for line in lines:
-        _logger.info(line)
-
-
-def is_wanted(outcomes: Sequence[Outcome], model_id: str) -> bool:
-    """Whether `repaired` would write anything. A report takes time to make."""
-    for outcome in outcomes:
-        for rule, _ in outcome.runs:
-            if not _warned.get((rule, model_id)):
-                return True
-    return _logger.isEnabledFor(logging.INFO)
-
-
-def repaired(report: Report, applies: bool) -> None:
-    """A bad block is replayed on every turn, so only a rule's first repair is a warning."""
-    model_id, is_verbose = report.model_id, _logger.isEnabledFor(logging.DEBUG)
-    note = "" if applies else "report mode, not applied: "
-    for repair in report.repairs:
-        if is_verbose or not _warned.get((repair.rule, model_id)):
-            line = "bedrock_guard: %s%s at %s: %s (model %r)"
-            level = _level(repair.rule, model_id)
-            _logger.log(level, line, note, repair.rule, repair.path, repair.detail, model_id)
-    if not _logger.isEnabledFor(logging.INFO):
+def report(call: Call, final: Result) -> None:
+    """Log a call's repairs, and tell the callback. This raises nothing."""
+    healing, on_repair = call.healing, call.options.on_repair
+    try:
+        if not (healing and healing.outcome.has_changes and _is_wanted(call, healing)):
+            return
+        made = _report_of(call, healing, succeeded=final.error is None)
+        _log_each_repair(call, made)
+        _log_the_call(made)
+    except Exception:
+        failure("could not report a call")
         return
-    counts = dict(Counter(repair.rule for repair in report.repairs))
-    outcome = "succeeded" if report.succeeded else "failed"
-    _logger.info(
-        "bedrock_guard: %s %s, repairs %s: %s (request id %s, sends %d, model %r)",
-        *(report.operation, outcome, "applied" if report.applied else "not applied"),
-        " ".join(f"{rule}={count}" for rule, count in counts.items()),
-        *(report.request_id, report.sends, model_id),
-        extra={
-            "guard_operation": report.operation,
-            "guard_model_id": model_id,
-            "guard_request_id": report.request_id,
-            "guard_outcome": outcome,
-            "guard_applied": report.applied,
-            "guard_sends": report.sends,
-            "guard_rules": counts,
-        },
-    )
+    try:
+        if on_repair is not None:
+            on_repair(made)
+    except Exception:
+        failure("the on_repair callback raised")
 
 
-def unhealed(found: Unhealed, path: str | None, model_id: str, request_id: str | None) -> None:
-    why = found.why
+def unhealed(call: Call, found: Unhealed) -> None:
+    assert call.healing
+    outcome, why = call.healing.outcome, found.why
+    if found.error.source is not Source.VALIDATION and not found.rule_off:
+        return
+    if call.options.only_reports and outcome.has_changes:
+        return  # the repairs might have cured it
     if rule := found.rule_off:
         why += (
             f". Turn it on with rules={{{rule!r}: 'on-rejection'}} "
             f"or {RULES_VARIABLE}={rule}=on-rejection"
         )
-    if path:
-        why += f". The block that the error names is {path} in your own request"
+    if outcome.draft and (path := callers_path(found.error, outcome.draft)):
+        why += f". The block that the error names is {_prefix(call)}{path} in your own request"
     _logger.warning(
         "bedrock_guard: a rejection was not healed: %s (request id %s, model %r)",
-        *(why, request_id, model_id),
-        extra={"guard_model_id": model_id, "guard_request_id": request_id},
+        *(why, call.request_id, call.model_id),
+        extra={"guard_model_id": call.model_id, "guard_request_id": call.request_id},
     )
 
 
@@ -102,14 +88,71 @@ def failure(what: str) -> None:
     _logger.error("bedrock_guard: %s: %s%s", what, kind and kind.__name__, frames)
 
 
-def forget() -> None:
-    _warned.clear()
-    _unsaid.clear()
+def _is_wanted(call: Call, healing: Healing) -> bool:
+    """A report takes time to make, and a bad block is replayed on every turn."""
+    if call.options.on_repair is not None or _logger.isEnabledFor(logging.INFO):
+        return True
+    return not all(_warned.get((rule, call.model_id)) for rule in healing.outcome.counts)
 
 
-def _level(rule: str, model_id: str) -> int:
-    with LOCK:
-        if _warned.get((rule, model_id)):
-            return logging.DEBUG
-        _warned.put((rule, model_id), True)
-    return logging.WARNING
+def _report_of(call: Call, healing: Healing, succeeded: bool) -> Report:
+    was_sent = call.sends > 0 and not call.options.only_reports
+    return Report(
+        call.name,
+        call.model_id,
+        healing.outcome.repairs(_prefix(call)),
+        applied=was_sent and not (succeeded and healing.is_sending_own),
+        succeeded=succeeded,
+        sends=call.sends,
+        request_id=call.request_id,
+        metadata=_metadata(call),
+    )
+
+
+def _log_each_repair(call: Call, report: Report) -> None:
+    """Only a rule's first repair for a model is a warning."""
+    note = "report mode, not applied: " if call.options.only_reports else ""
+    for repair in report.repairs:
+        with LOCK:
+            is_first = not _warned.get((repair.rule, call.model_id))
+            if is_first:
+                _warned.put((repair.rule, call.model_id), True)
+        _logger.log(
+            logging.WARNING if is_first else logging.DEBUG,
+            "bedrock_guard: %s%s at %s: %s (model %r)",
+            *(note, repair.rule, repair.path, repair.detail, call.model_id),
+        )
+
+
+def _log_the_call(report: Report) -> None:
+    counts = dict(Counter(repair.rule for repair in report.repairs))
+    outcome = "succeeded" if report.succeeded else "failed"
+    _logger.info(
+        "bedrock_guard: %s %s, repairs %s: %s (request id %s, sends %d, model %r)",
+        *(report.operation, outcome, "applied" if report.applied else "not applied"),
+        " ".join(f"{rule}={count}" for rule, count in counts.items()),
+        *(report.request_id, report.sends, report.model_id),
+        extra={
+            "guard_operation": report.operation,
+            "guard_model_id": report.model_id,
+            "guard_request_id": report.request_id,
+            "guard_outcome": outcome,
+            "guard_applied": report.applied,
+            "guard_sends": report.sends,
+            "guard_rules": counts,
+        },
+    )
+
+
+def _prefix(call: Call) -> str:
+    """Paths point into the parameters, or else into the body."""
+    return "" if call.operation.is_body else "".join(f"{key}." for key in call.operation.keys)
+
+
+def _metadata(call: Call) -> dict[str, str]:
+    """The call's `requestMetadata`, which InvokeModel takes as JSON text."""
+    metadata: Any = dig(call.params, "requestMetadata")
+    try:
+        return dict(json.loads(metadata) if isinstance(metadata, str) else metadata or {})
+    except (TypeError, ValueError, RecursionError):
+        return {}

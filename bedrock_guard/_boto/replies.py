@@ -1,6 +1,7 @@
 """Gives the caller its own tool names back."""
 
 from collections.abc import Mapping
+from functools import partial
 from io import BytesIO
 from typing import Any
 
@@ -8,32 +9,45 @@ from botocore.response import StreamingBody
 
 from .._request import exact_json
 from .._request.values import Json, dig
+from .call import Call, Result
 
 
-def restore_names(reply: Any, real_names: Mapping[str, str]) -> None:
-    """In a Converse reply."""
-    for block in dig(reply, "output", "message", "content") or ():
+def restore_names(call: Call, final: Result) -> None:
+    if real_names := _restore_what_is_read(call, final):
+        data = _new_body(final.reply, final.reply["body"].read(), real_names)
+        final.reply["body"] = StreamingBody(BytesIO(data), len(data))
+
+
+async def restore_names_async(call: Call, final: Result) -> None:
+    if real_names := _restore_what_is_read(call, final):
+        from aiobotocore.response import StreamingBody as AsyncBody
+
+        data = _new_body(final.reply, await final.reply["body"].read(), real_names)
+        final.reply["body"] = AsyncBody(AlreadyRead(data), len(data))
+
+
+def _restore_what_is_read(call: Call, final: Result) -> Mapping[str, str]:
+    """Returns the names that are still to be restored, in an InvokeModel reply's body."""
+    healing = call.healing
+    if final.error or not healing or healing.is_sending_own or call.options.only_reports:
+        return {}
+    if not (real_names := healing.outcome.real_names):
+        return {}
+    if key := call.operation.stream_key:
+        if call.http_request:
+            final.reply[key].restore_name = partial(_restore_in_event, real_names)
+        return {}
+    for block in dig(final.reply, "output", "message", "content") or ():
         _restore(dig(block, "toolUse"), real_names)
+    return real_names if "body" in final.reply else {}
 
 
-def restore_name_in_event(event: Json, real_names: Mapping[str, str]) -> None:
+def _restore_in_event(real_names: Mapping[str, str], event: Json) -> Json:
     if "contentBlockStart" in event:
         _restore(dig(event, "contentBlockStart", "start", "toolUse"), real_names)
     elif "chunk" in event and b"content_block_start" in (data := event["chunk"].get("bytes", b"")):
         event["chunk"]["bytes"] = _restored_json(data, real_names)
-
-
-def restore_names_in_body(reply: Json, real_names: Mapping[str, str]) -> None:
-    """In an InvokeModel reply, which has to be read for that."""
-    data = _new_body(reply, reply["body"].read(), real_names)
-    reply["body"] = StreamingBody(BytesIO(data), len(data))
-
-
-async def restore_names_in_body_async(reply: Json, real_names: Mapping[str, str]) -> None:
-    from aiobotocore.response import StreamingBody as AsyncBody
-
-    data = _new_body(reply, await reply["body"].read(), real_names)
-    reply["body"] = AsyncBody(AlreadyRead(data), len(data))
+    return event
 
 
 class AlreadyRead:

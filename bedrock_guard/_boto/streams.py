@@ -1,155 +1,72 @@
-"""Watches a reply stream: heals a rejection in place of its first event, and restores names.
+"""Reads a stream's first event inside the call, because a rejection can come in its place.
 
-The stream's class is swapped for a subclass. So it keeps its type for tracers, which check that,
-and claims no protocol that it lacked. Nothing is read until the caller reads.
+wrapt's proxy would do, but loading it costs more than a tenth of a cold start.
 """
 
-import atexit
-from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import suppress
-from contextvars import copy_context
-from functools import cache
-from typing import Any, Protocol
-
-from botocore.eventstream import EventStream
-from botocore.exceptions import EventStreamError
+from collections.abc import AsyncIterator, Callable, Iterator
+from itertools import islice
+from typing import Any
 
 from .._request.values import Json
-from .call import Call
-from .replies import restore_name_in_event
-
-Response = tuple[Any, Any]  # botocore's: the HTTP response, and what was parsed from it
 
 
-class Resender(Protocol):
-    call: Call
+class _Proxy:
+    """Passes for botocore's stream, or for a tracer's wrapper around that."""
 
-    def until_final(self) -> Response: ...
-    def until_final_async(self) -> Awaitable[Response]: ...
-    def failed(self, response: Response, is_late: bool) -> Response | None: ...
+    def __init__(self, stream: Any) -> None:
+        self.__wrapped__ = stream
+        self.restore_name: Callable[[Json], Json] = lambda event: event
+        self._events: Any = None
+        self._ahead: list[Json] = []
+        self._error: Exception | None = None
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "__wrapped__"), name)
 
-class _Watch:
-    def __init__(self, sender: Resender, key: str) -> None:
-        # Held only while the call can still be resent: until the first event, or close().
-        self.sender: Resender | None = sender
-        self.key = key
-        self.real_names: Mapping[str, str] = sender.call.real_names
-        # A resend is signed with the caller's context variables, whoever reads the stream.
-        self.context = copy_context()
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return self.__wrapped__.__class__
 
-    def settle(self, succeeded: bool) -> None:
-        sender, self.sender = self.sender, None
-        if sender and sender.call.has_repairs:
-            self.context.copy().run(sender.call.finish, succeeded)
-
-    def see(self, event: Json) -> None:
-        if self.sender:
-            self.settle(succeeded=True)
-        if self.real_names:
-            restore_name_in_event(event, self.real_names)
-
-    def healed(self, error: EventStreamError) -> Resender:
-        """Ready to send again, or else this raises what the caller is to get."""
-        sender = self.sender
-        if sender is None:
+    def _take_what_was_read(self) -> list[Json]:
+        events, error = self._ahead, self._error
+        self._ahead, self._error = [], None
+        if error:
             raise error
-        final = self.context.run(sender.failed, (None, error.response), True)
-        if final is None:
-            return sender
-        if final[1] is error.response:
-            raise error
-        raise EventStreamError(final[1], sender.call.operation.name) from None
-
-    def switch(self, stream: Any, sender: Resender, response: Response) -> bool:
-        """Have `stream` read from a new response. False if it was closed meanwhile."""
-        http_response, parsed = response
-        if http_response is None or http_response.status_code >= 300:
-            raise EventStreamError(parsed, sender.call.operation.name) from None
-        vars(stream).update(vars(parsed[self.key]))
-        self.real_names = sender.call.real_names
-        if not self.sender:
-            parsed[self.key].close()
-        return bool(self.sender)
+        return events
 
 
-# Streams that were dropped unread. Their reports wait, as the garbage collector may be holding
-# any lock that a callback needs.
-ABANDONED: deque[_Watch] = deque()
-
-
-@atexit.register
-def report_abandoned() -> None:
-    with suppress(IndexError):
-        while True:
-            ABANDONED.popleft().settle(succeeded=False)
-
-
-def watch(parsed: Json, sender: Resender) -> None:
-    key = "stream" if "stream" in parsed else "body"
-    if isinstance(parsed.get(key), EventStream):
-        stream = parsed[key]
-        stream._bedrock_guard = _Watch(sender, key)
-        stream.__class__ = _watched(stream.__class__)
-    else:
-        sender.call.finish(succeeded=True)
-
-
-@cache
-def _watched(base: Any) -> type:
-    def close(stream: Any) -> Any:
-        stream._bedrock_guard.settle(succeeded=False)
-        return base.close(stream)
-
-    def abandon(stream: Any) -> None:
-        watch = stream._bedrock_guard
-        if watch.sender and watch.sender.call.has_repairs:
-            ABANDONED.append(watch)
-
-    def read(stream: Any) -> Iterator[Json]:
-        watch: _Watch = stream._bedrock_guard
+class Stream(_Proxy):
+    def read_ahead(self) -> Exception | None:
+        """An error is also kept, and raised when the caller reads."""
         try:
-            while True:
-                try:
-                    for event in base.__iter__(stream):
-                        if watch.sender or watch.real_names:
-                            watch.see(event)
-                        yield event
-                    watch.settle(succeeded=False)  # if it ended with no event at all
-                    return
-                except EventStreamError as error:
-                    sender = watch.healed(error)
-                base.close(stream)
-                if not watch.switch(stream, sender, watch.context.run(sender.until_final)):
-                    return
-        except Exception:
-            watch.settle(succeeded=False)
-            raise
+            self._events = iter(self.__wrapped__)
+            self._ahead = list(islice(self._events, 1))
+        except Exception as error:
+            self._error = error
+        return self._error
 
-    async def read_async(stream: Any) -> AsyncIterator[Json]:
-        from asyncio import ensure_future
+    def __iter__(self) -> Iterator[Json]:
+        for events in (self._take_what_was_read(), self._events):
+            for event in events:
+                yield self.restore_name(event)
 
-        watch: _Watch = stream._bedrock_guard
+
+class AsyncStream(_Proxy):
+    async def read_ahead(self) -> Exception | None:
         try:
-            while True:
-                try:
-                    async for event in base.__aiter__(stream):
-                        if watch.sender or watch.real_names:
-                            watch.see(event)
-                        yield event
-                    watch.settle(succeeded=False)  # if it ended with no event at all
-                    return
-                except EventStreamError as error:
-                    sender = watch.healed(error)
-                base.close(stream)
-                resending: Any = watch.context.run(ensure_future, sender.until_final_async())
-                if not watch.switch(stream, sender, await resending):
-                    return
-        except Exception:
-            watch.settle(succeeded=False)
+            self._events = aiter(self.__wrapped__)
+            async for event in self._events:
+                self._ahead = [event]
+                break
+        except Exception as error:
+            self._error = error
+        except BaseException:  # cancelled, so nobody else will close it
+            self.__wrapped__.close()
             raise
+        return self._error
 
-    methods: dict[str, Callable[..., Any]] = {"close": close, "__del__": abandon}
-    methods.update({"__aiter__": read_async} if hasattr(base, "__aiter__") else {"__iter__": read})
-    return type(base.__name__, (base,), methods)
+    async def __aiter__(self) -> AsyncIterator[Json]:
+        for event in self._take_what_was_read():
+            yield self.restore_name(event)
+        async for event in self._events:
+            yield self.restore_name(event)

@@ -1,5 +1,6 @@
 """check, fix and rules."""
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -9,10 +10,9 @@ from typing import NamedTuple
 from .._engine import Outcome, Repair
 from .._formats.converse import CONVERSE
 from .._offline import examine
-from .._plan import offline_plan
-from .._request.format import Timing
+from .._plan import Timings, plan_for, timings_in_variable
 from .._rules import IN_ORDER
-from .._settings import RULES_VARIABLE, rules_from_environment
+from .._switch import RULES_VARIABLE
 from .files import Document, Unusable, documents
 from .output import Listing, line_for, note, print_json
 from .saved import Saved, is_record, request_in
@@ -30,7 +30,7 @@ class Finding(NamedTuple):
 
 
 def check(options: Namespace) -> int:
-    timings = tuple(rules_from_environment().items())
+    timings = _timings()
     files = [(name, _documents_or_problem(name)) for name in options.files]
     if len(files) == 1:
         name, found = files[0]
@@ -58,9 +58,7 @@ def _documents_or_problem(name: str) -> Iterator[Document]:
         yield Document(problem, None)
 
 
-def _check_one(
-    name: str, document: Document, timings: tuple[tuple[str, Timing], ...], options: Namespace
-) -> int:
+def _check_one(name: str, document: Document, timings: Timings, options: Namespace) -> int:
     finding = _examine(_only_request(name, document), timings, options.error)
     if finding.advice:
         note(finding.advice)
@@ -77,7 +75,7 @@ def fix(options: Namespace) -> int:
     if document.number is not None or is_record(document):
         raise Unusable(f"{options.file}: fix takes one request, not a log or JSON Lines")
     saved = _only_request(options.file, document)
-    finding = _examine(saved, tuple(rules_from_environment().items()), options.error)
+    finding = _examine(saved, _timings(), options.error)
     if finding.advice:
         note(finding.advice)
     print_json(saved.as_saved(finding.outcome.request))
@@ -87,10 +85,14 @@ def fix(options: Namespace) -> int:
 
 
 def rules(options: Namespace) -> int:
-    timings = rules_from_environment()
+    timings = dict(_timings())
     for rule in IN_ORDER:
         print(f"{rule.name:<23}{timings.get(rule.name, rule.timing):<14}{rule.fault}")
     return 0
+
+
+def _timings() -> Timings:
+    return timings_in_variable(os.environ.get(RULES_VARIABLE, ""))
 
 
 def _only_request(name: str, document: Document) -> Saved:
@@ -102,8 +104,8 @@ def _only_request(name: str, document: Document) -> Saved:
     return saved
 
 
-def _examine(saved: Saved, timings: tuple[tuple[str, Timing], ...], error: str | None) -> Finding:
-    outcome, unhealed = examine(saved.request, offline_plan(saved.format, timings), error or None)
+def _examine(saved: Saved, timings: Timings, error: str | None) -> Finding:
+    outcome, unhealed = examine(saved.request, plan_for(saved.format, timings, True), error or None)
     advice = None
     if unhealed and (name := unhealed.rule_off):
         advice = f"{name} answers that error, but is off: set {RULES_VARIABLE}={name}=on-rejection"

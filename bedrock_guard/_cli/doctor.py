@@ -7,8 +7,8 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from .._settings import RULES_VARIABLE, read_rules_variable
-from .._switch import VARIABLE, switch
+from .._plan import read_variable
+from .._switch import RULES_VARIABLE, VARIABLE, switch
 
 # Nothing is sent: the handler ends the call as soon as the body exists.
 _PROBE = """
@@ -38,7 +38,7 @@ def run(options: Namespace) -> int:
     setting = switch()
     print(f"Python: {sys.executable}")
     print(f"{VARIABLE}: {os.environ.get(VARIABLE, '(not set)')}")
-    _, problems = read_rules_variable()
+    _, problems = read_variable(os.environ.get(RULES_VARIABLE, ""))
     print(f"{RULES_VARIABLE}: {os.environ.get(RULES_VARIABLE, '(not set)')}")
     print(f"Images: {_scaling()}")
     for problem in problems:

@@ -5,7 +5,7 @@ from typing import Any
 from .._request import exact_json
 from .._request.blocks import Malformed, Turn
 from .._request.format import SYSTEM, Flags, Format, Timing
-from .._request.limits import NAME_CHARACTERS, Pattern, Shape
+from .._request.limits import NAME_CHARACTERS, Limits, Pattern, Shape
 from .._request.scan import scan
 from .._request.values import Json, without
 from .anthropic_blocks import read_content, read_tools, write_content
@@ -58,9 +58,11 @@ def write_body(request: Json, kind: type) -> Any:
 
 class _Anthropic(Format):
     accepts = frozenset(Shape)
-    is_call_name = Pattern("(?s).{1,200}")
-    is_spec_name = Pattern(f"[{NAME_CHARACTERS}]{{1,128}}")
-    is_tool_id = Pattern(f"[{NAME_CHARACTERS}]+")
+    limits = Limits(
+        is_call_name=Pattern("(?s).{1,200}"),
+        is_spec_name=Pattern(f"[{NAME_CHARACTERS}]{{1,128}}"),
+        is_tool_id=Pattern(f"[{NAME_CHARACTERS}]+"),
+    )
     is_opaque = joins_neighbours = marks_cache_on_blocks = lifts_system_messages = True
     native = ()
 
@@ -72,7 +74,7 @@ class _Anthropic(Format):
     def scan(self, request: Json, deep: bool) -> tuple[Any, Flags]:
         flags: Flags = {}
         view = view_of(request, flags)
-        return view["messages"], scan(view, self, False, flags)
+        return view["messages"], scan(view, self.limits, False, flags)
 
     def read_message(self, message: Any, index: int) -> Turn:
         path = f"messages.{index}"

@@ -9,7 +9,7 @@ from uuid import UUID
 from .._request.blocks import ATTACHMENTS, Block, Malformed, Turn, with_parts
 from .._request.draft import is_same
 from .._request.format import SYSTEM, Flags, Format, Timing
-from .._request.limits import is_tool_id, is_tool_name
+from .._request.limits import CONVERSE_LIMITS
 from .._request.scan import scan
 from .._request.values import Json, dig, without
 
@@ -28,8 +28,7 @@ _IDS = (str, int, float, Decimal, UUID, type(None))
 
 class _Converse(Format):
     accepts = frozenset()
-    is_call_name = is_spec_name = is_tool_name
-    is_tool_id = is_tool_id
+    limits = CONVERSE_LIMITS
     is_opaque = joins_neighbours = marks_cache_on_blocks = lifts_system_messages = False
     native = ("additionalModelRequestFields",)
 
@@ -37,7 +36,7 @@ class _Converse(Format):
         return None if rule == "extra-field" else usual  # botocore refuses an unknown key itself
 
     def scan(self, request: Json, deep: bool) -> tuple[Any, Flags]:
-        return request.get("messages", ()), scan(request, self, deep, {})
+        return request.get("messages", ()), scan(request, self.limits, deep, {})
 
     def read_message(self, message: Any, index: int) -> Turn:
         path = f"messages.{index}"

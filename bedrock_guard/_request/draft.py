@@ -25,7 +25,7 @@ class Draft:
 
     # Offline, there is no reply to restore a name in, and no rejection to wait for.
     is_offline = True
-    rules_on: Container[str] = ()
+    rules_off: Container[str] = ()
 
     def __init__(self, request: Json, format: Format, view: Any, flags: Flags) -> None:
         self.request = request

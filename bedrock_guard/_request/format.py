@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, Literal
 
 from .blocks import Turn
-from .limits import Pattern, Shape
+from .limits import Limits, Shape
 from .values import Json, Keys
 
 # The positions of the two lists that a model reads ahead of the messages.
@@ -21,9 +21,7 @@ class Format(ABC):
     is_opaque: bool
     # What it takes until an error says otherwise.
     accepts: frozenset[Shape]
-    is_call_name: Pattern
-    is_spec_name: Pattern
-    is_tool_id: Pattern
+    limits: Limits
     # Whether adjacent messages of one role count as one turn when calls and results are paired.
     joins_neighbours: bool
     # Whether a cache point is a key on a block. Then a misplaced one can move to an earlier block.

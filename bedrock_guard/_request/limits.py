@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from typing import NamedTuple
 
 NAME_LENGTH = 64
 NAME_CHARACTERS = "a-zA-Z0-9_-"
@@ -39,6 +40,15 @@ is_tool_id = Pattern(f"[{ID_CHARACTERS}]{{1,{NAME_LENGTH}}}")
 is_document_name = re.compile(
     f"(?!.*  )[{DOCUMENT_CHARACTERS}]{{1,{DOCUMENT_NAME_LENGTH}}}"
 ).fullmatch
+
+
+class Limits(NamedTuple):
+    is_call_name: Pattern
+    is_spec_name: Pattern
+    is_tool_id: Pattern
+
+
+CONVERSE_LIMITS = Limits(is_tool_name, is_tool_name, is_tool_id)
 
 
 class Shape(Enum):

@@ -12,8 +12,8 @@ from typing import Any
 from .blocks import ATTACHMENTS, KINDS
 from .exact_json import is_json
 from .files import is_plain_file
-from .format import SYSTEM, TOOLS, Flags, Format
-from .limits import can_be_cached, is_document_name
+from .format import SYSTEM, TOOLS, Flags
+from .limits import Limits, can_be_cached, is_document_name
 from .values import Json
 
 EMPTY = "a message with no content"
@@ -50,15 +50,15 @@ _ASSISTANT_KINDS = ("text", "toolUse", "reasoningContent")
 WRONG_TYPE = (AttributeError, KeyError, TypeError, RecursionError)
 
 
-def scan(request: Json, format: Format, deep: bool, flags: Flags) -> Flags:
+def scan(request: Json, limits: Limits, deep: bool, flags: Flags) -> Flags:
     names: dict[str, bool] = {}  # whether each tool name seen is valid
     if "toolConfig" in request:
-        _scan_tools(request["toolConfig"], format, names, flags)
+        _scan_tools(request["toolConfig"], limits, names, flags)
     if "system" in request:
         _scan_system(request["system"], deep, flags)
     messages = request.get("messages")
     if isinstance(messages, (list, tuple)):
-        _scan_messages(messages, format, deep, names, flags)
+        _scan_messages(messages, limits, deep, names, flags)
     if "toolConfig" not in request and (names or "toolUse" in flags or STRAY in flags):
         flags[NO_TOOLS] = []
     return flags
@@ -72,8 +72,8 @@ def flag(flags: Flags, position: float, *names: str) -> None:
             flags[name] = [position]
 
 
-def _scan_tools(config: Any, format: Format, names: dict[str, bool], flags: Flags) -> None:
-    is_name = format.is_spec_name
+def _scan_tools(config: Any, limits: Limits, names: dict[str, bool], flags: Flags) -> None:
+    is_name = limits.is_spec_name
     try:
         tools = config["tools"]
         if not len(tools) or tools[0].get("cachePoint") is not None:
@@ -109,14 +109,14 @@ def _scan_system(system: Any, deep: bool, flags: Flags) -> None:
 
 
 def _scan_messages(
-    messages: Any, format: Format, deep: bool, names: dict[str, bool], flags: Flags
+    messages: Any, limits: Limits, deep: bool, names: dict[str, bool], flags: Flags
 ) -> None:
     if not messages:
         flags[EMPTY] = []
     elif not isinstance(messages[0], dict) or messages[0].get("role") != "user":
         flag(flags, 0, OPENING)
 
-    is_id, is_name = format.is_tool_id, format.is_call_name
+    is_id, is_name = limits.is_tool_id, limits.is_call_name
     open_calls: set[str] = set()
     documents: set[str] = set()  # their names
     asked_at, examined = 0, -1

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterable
+from enum import Enum, auto
 from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from .._request.blocks import SPEAKERS, Block, Turn, with_parts
+from .._request.blocks import SPEAKERS, Block, Malformed, Turn, with_parts
 from .._request.draft import Draft
 
 # Errors with several causes, which belong to rules in several modules.
@@ -36,8 +37,16 @@ class Path(NamedTuple):
     part: int | None
 
 
+class Source(Enum):
+    VALIDATION = auto()  # Bedrock's 400
+    ACCESS = auto()  # Bedrock's 403
+    BOTOCORE = auto()  # its own validator, before anything is sent
+
+
 class Error:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, source: Source = Source.VALIDATION, result: Any = None) -> None:
+        self.source = source
+        self.result = result  # what the caller gets, if this error stays
         if len(text) > 2 * _ENDS_READ:
             text = f"{text[:_ENDS_READ]} {text[-_ENDS_READ:]}"
         self.text = _plain(text)
@@ -95,7 +104,11 @@ def is_held(wording: str, texts: Iterable[str]) -> bool:
 
 def callers_path(error: Error, sent: Draft) -> str | None:
     """Where the block that an error names stands in the caller's request, if somewhere else."""
-    if not error.path or error.path.message >= len(turns := sent.messages()):
+    try:
+        turns = sent.messages() if error.path else []
+    except Malformed:
+        return None
+    if not error.path or error.path.message >= len(turns):
         return None
     message, index, _ = error.path
     blocks = turns[message].blocks

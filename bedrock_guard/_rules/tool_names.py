@@ -48,7 +48,7 @@ def tool_spec_name(draft: Draft, facts: Facts) -> Changes:
     responses and streams. `repair()` and the command line see no reply, so they report this rule
     and do not apply it.
     """
-    is_valid = is_tool_name if facts else draft.format.is_spec_name
+    is_valid = is_tool_name if facts else draft.format.limits.is_spec_name
     taken = _declared_names(draft)
     aliases: dict[str, str] = {}
     for spec in draft.tools.of("toolSpec"):
@@ -111,7 +111,7 @@ def tool_name(draft: Draft, facts: Facts) -> Changes:
     Each bad character becomes `_`, and the name is cut to 64. If that gives the name of a declared
     tool, a hash is added, so that the history shows no call that did not happen.
     """
-    is_valid = is_tool_name if facts else draft.format.is_call_name
+    is_valid = is_tool_name if facts else draft.format.limits.is_call_name
     declared = None
     for _, call in draft.find("toolUse", turns=None if facts else draft.flagged(CALL_NAME)):
         name = call.body["name"]

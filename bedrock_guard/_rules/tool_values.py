@@ -46,7 +46,9 @@ def tool_use_id(draft: Draft, facts: Facts) -> Changes:
 
     Call and result get the same valid id, with a hash so that ids do not collide.
     """
-    return _replace_ids(draft, draft.flagged(CALL_ID, STRAY), draft.format.is_tool_id, hashed_id)
+    return _replace_ids(
+        draft, draft.flagged(CALL_ID, STRAY), draft.format.limits.is_tool_id, hashed_id
+    )
 
 
 @rule(

@@ -12,12 +12,15 @@ from aiobotocore.config import AioConfig
 from botocore.exceptions import ClientError
 
 import bedrock_guard
+from bedrock_guard._rules.helpers import pictures
 from bedrock_guard.testing import MockBedrock, mock_bedrock
 from bedrock_guard.testing.server import loopback_server
 
+from .. import files
 from ..anthropic_notation import body, tool, user
-from ..cases.notation import PLAIN, SONNET_4_6, A, U, req, spec, use
+from ..cases.notation import PLAIN, SONNET_4_6, A, U, img, req, spec, use
 from ..support import call_every_tool, names_called, python
+from ..test_hook import OPERATIONS, PREFILL_ERROR, add_handlers, call_of, check_every_send
 from ..test_load import aliased_call, flip_until
 
 if importlib.util.find_spec("aioboto3"):
@@ -147,6 +150,45 @@ def test_a_streams_resend_runs_in_the_context_of_the_call(server, reports):
 
     assert with_client(scenario)
     assert [received.headers["x-tenant"] for received in server.requests] == ["caller"] * 2
+
+
+@pytest.mark.parametrize(("operation", "in_stream"), OPERATIONS)
+def test_every_handler_sees_every_send(operation, in_stream, server, reports):
+    server.reject_in_stream = in_stream
+    server.judge = lambda *_: None  # it cannot read gzip
+    server.fail(PREFILL_ERROR)
+    method, arguments = call_of(operation)
+
+    async def scenario(client):
+        audit = add_handlers(client)
+        await getattr(client, method)(**arguments)
+        return audit
+
+    check_every_send(with_client(scenario), server)
+
+
+def test_images_are_shrunk_off_the_loop_and_that_can_be_cancelled(server, reports, monkeypatch):
+    started, go_on, threads, upright = threading.Event(), threading.Event(), [], pictures._upright
+
+    def held_up(picture):
+        threads.append(threading.current_thread())
+        started.set()
+        assert go_on.wait(30)
+        return upright(picture)
+
+    async def scenario(client):
+        wide = [img("png", files.picture("png", 8001, 1, n)) for n in range(3)]
+        task = asyncio.create_task(client.converse(modelId=SONNET_4_6, messages=[U("q", *wide)]))
+        await asyncio.to_thread(started.wait, 30)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        go_on.set()
+
+    monkeypatch.setattr(pictures, "_upright", held_up)
+    with_client(scenario)  # this waits for the thread
+    assert len(threads) == len(server.requests) == 1
+    assert threads[0] is not threading.current_thread()
 
 
 def test_count_tokens(server, reports):

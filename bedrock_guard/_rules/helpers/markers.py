@@ -57,7 +57,7 @@ def removable(draft: Draft, found: Iterable[Found], reason: Reason) -> list[Foun
     found = list(found)
     if any(block.kind == "document" for _, block in found) and has_citations(draft):
         found = [(turn, block) for turn, block in found if block.kind != "document"]
-    if "refused-upload" in draft.rules_on:
+    if "refused-upload" not in draft.rules_off:
         return found
     # No test can tell a chat's old file from a job's only input.
     return [

@@ -5,9 +5,9 @@ from io import BytesIO
 from math import sqrt
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..._recent import Recent
 from ..._request.files import IMAGE_FORMATS, bytes_of, file_type
-from ..._switch import warn_once
+from ..._shared import CANCELLED, Recent
+from ..._switch import CLEARERS, warn_once
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -17,6 +17,10 @@ CACHE_BYTES = 64 * 2**20
 
 _RESIZES = 8
 _PNG_BIT_DEPTH = slice(24, 25)
+
+
+class Cancelled(BaseException):
+    """Nobody waits for the result any more. It is no fault in an image, so nothing catches it."""
 
 
 class Picture(NamedTuple):
@@ -29,7 +33,7 @@ class Picture(NamedTuple):
 _FAILED = Picture("", b"", (0, 0), (0, 0))
 # A history is sent again on every turn, and shrinking an image can take a second.
 _made: Recent[object, Picture] = Recent(CACHE_BYTES, lambda picture: len(picture.data) + 1000)
-forget = _made.clear
+CLEARERS.append(_made.clear)
 
 
 def longest_side(image: Any) -> int:
@@ -88,7 +92,13 @@ def _opened(data: bytes) -> "Image":
     return picture
 
 
+def _stop_if_cancelled() -> None:
+    if (is_cancelled := CANCELLED.get()) and is_cancelled.is_set():
+        raise Cancelled
+
+
 def _decoded(data: bytes) -> "Image":
+    _stop_if_cancelled()
     picture = _opened(data)
     if picture.width * picture.height > MAX_PIXELS:
         raise ValueError("too many pixels")
@@ -138,6 +148,7 @@ def _encodings(picture: "Image", own_format: str) -> Iterator[tuple[str, bytes]]
     from PIL.Image import Quantize
 
     def saved(version: "Image", format: str, quality: int = 90) -> tuple[str, bytes]:
+        _stop_if_cancelled()
         file = BytesIO()
         version.save(file, format, quality=quality, icc_profile=picture.info.get("icc_profile"))
         return format, file.getvalue()

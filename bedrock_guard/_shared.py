@@ -1,9 +1,10 @@
-"""A dict of bounded size, and the one lock that guards all shared state."""
+"""What threads share: one lock, a signal to stop, and a dict of bounded size."""
 
 import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Generic, TypeVar
 
 # Re-entrant, because a signal handler can interrupt its holder. A clean call never takes it.
@@ -13,6 +14,9 @@ if hasattr(os, "register_at_fork"):  # or a child could inherit it from a thread
     os.register_at_fork(
         before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
     )
+
+# In a thread that works for an async call: set once nobody waits for its result.
+CANCELLED: ContextVar[threading.Event | None] = ContextVar("bedrock_guard_cancelled", default=None)
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")

@@ -1,0 +1,159 @@
+"""All that a call needs if it is not clean: repairing, answering rejections, and learning."""
+
+from urllib.parse import unquote
+
+from botocore.exceptions import ParamValidationError
+
+from .. import _memory as memory
+from .._engine import Outcome, open_draft, repair_request, run_rules
+from .._formats.anthropic import ANTHROPIC, read_body, write_body
+from .._formats.converse import CONVERSE
+from .._healing import Healing, Unhealed
+from .._plan import Plan, plan_for, timings_in_variable
+from .._request.blocks import Malformed
+from .._request.values import Json, dig, with_value, without
+from .._rules.errors import Error, Source
+from . import log
+from .call import Call, Result, with_fresh_lists
+from .log import report
+from .replies import restore_names, restore_names_async
+
+__all__ = ["conclude", "is_known", "repair", "report", "restore_names", "restore_names_async"]
+
+# The parameters that a rule can change. On a resend the guard sets them all, so what an earlier
+# handler did to them takes effect once.
+_REPAIRED = (
+    *("messages", "system", "toolConfig", "inferenceConfig", "additionalModelRequestFields"),
+    *("body", "input"),
+)
+_SOURCES = {"validationexception": Source.VALIDATION, "accessdeniedexception": Source.ACCESS}
+
+
+def is_known(call: Call) -> bool:
+    return memory.knows(_model_named(call))
+
+
+def repair(call: Call, params: Json) -> None:
+    """The handler's work: put the request to send into botocore's parameters."""
+    is_resend = call.healing is not None
+    healing = call.healing = call.healing or _first_repair(call)
+    if not healing or call.options.only_reports:
+        return
+    if is_resend or healing.outcome.has_changes:
+        repaired = with_fresh_lists(_params_with(call, healing))
+        for key in _REPAIRED:
+            if key in repaired:
+                params[key] = repaired[key]
+            else:
+                params.pop(key, None)
+
+
+def conclude(call: Call, result: Result) -> Result | None:
+    """What the caller is to get after this attempt, or None to make another."""
+    response = result.reply or getattr(result.error, "response", None)
+    call.request_id = dig(response, "ResponseMetadata", "RequestId") or call.request_id
+    if result.error is None:
+        _learn(call)
+        return result
+    if not (error := _rejection_in(call, result)):
+        return result
+    if not call.healing:
+        if (request := _request_of(call)) is None:
+            return result
+        call.healing = Healing(request, _plan_of(call), Outcome(request), _may_resend(call))
+    if call.http_request:
+        call.rejected_by.add(_model_sent_to(call).model_id)
+    answer = call.healing.answer(error)
+    if isinstance(answer, Unhealed):
+        log.unhealed(call, answer)
+        final: Result = answer.error.result
+        return final
+    if call.options.only_reports:
+        return result
+    if result.reply:
+        result.reply[call.operation.stream_key].close()
+    return None
+
+
+def _first_repair(call: Call) -> Healing | None:
+    if (request := _request_of(call)) is None:
+        return None
+    plan, model, outcome = _plan_of(call), _model_named(call), Outcome(request)
+    try:
+        draft = open_draft(request, plan)
+        facts, call.on_trial = memory.recall(model, call.client, draft)
+        plan = plan.knowing(facts)
+        if facts or not call.operation.is_body:
+            outcome = run_rules(open_draft(request, plan) if plan.looks_deep else draft, plan)
+    except Malformed:
+        pass
+    return Healing(request, plan, outcome, _may_resend(call))
+
+
+def _rejection_in(call: Call, result: Result) -> Error | None:
+    """A verdict on the request. Throttling is none, and nor is an error from a Stubber."""
+    if not call.http_request:
+        # botocore's validator fails with the last two on some values that it means to refuse.
+        is_refusal = isinstance(result.error, (ParamValidationError, AttributeError, TypeError))
+        return Error("", Source.BOTOCORE, result) if is_refusal else None
+    details = dig(getattr(result.error, "response", None), "Error")
+    source, text = _SOURCES.get(str(dig(details, "Code")).lower()), dig(details, "Message")
+    return Error(text, source, result) if source and isinstance(text, str) else None
+
+
+def _learn(call: Call) -> None:
+    healing = call.healing
+    if not (healing and call.http_request and (healing.has_resent or call.on_trial)):
+        return
+    model = _model_sent_to(call)
+    try:
+        if not healing.has_resent:
+            for entry in call.on_trial:
+                would = repair_request(healing.request, healing.plan.knowing(entry.facts))
+                if would.counts != healing.outcome.counts:
+                    memory.disprove(model, entry)
+        elif call.rejected_by <= {model.model_id}:
+            draft = open_draft(healing.request, healing.plan)
+            memory.learn(model, call.client, draft, healing.lessons())
+    except Exception:  # the reply still needs its names back
+        log.failure("could not remember a repair")
+
+
+def _may_resend(call: Call) -> bool:
+    return not call.options.only_reports
+
+
+def _plan_of(call: Call) -> Plan:
+    timings = (*call.options.rules, *timings_in_variable(call.options.rules_variable))
+    return plan_for(ANTHROPIC if call.operation.is_body else CONVERSE, timings)
+
+
+def _request_of(call: Call) -> Json | None:
+    """None if there is nothing that the guard knows how to read."""
+    found = dig(call.params, *call.operation.keys)
+    if call.operation.is_body:
+        return read_body(found)
+    if not isinstance(found, dict):
+        return None
+    return {**found, "modelId": call.model_id} if call.operation.keys else found
+
+
+def _params_with(call: Call, healing: Healing) -> Json:
+    assert call.params
+    request, keys = healing.sending, call.operation.keys
+    if request is healing.request:
+        return call.params
+    if call.operation.is_body:
+        return with_value(call.params, keys, write_body(request, bytes))
+    return with_value(call.params, keys, without(request, "modelId")) if keys else request
+
+
+def _model_named(call: Call) -> memory.Model:
+    return memory.Model(call.endpoint, call.model_id, call.operation.api)
+
+
+def _model_sent_to(call: Call) -> memory.Model:
+    """A later handler may have sent the call to another model."""
+    _, found, rest = call.http_request.url.partition("?")[0].rpartition("/model/")
+    model_id = unquote(rest.rpartition("/")[0]) if found else call.model_id
+    return _model_named(call)._replace(model_id=model_id)

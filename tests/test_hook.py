@@ -1,0 +1,146 @@
+"""The guard among other handlers. integrations/test_async.py does the same for async clients."""
+
+import copy
+import gzip
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from botocore.endpoint import Endpoint
+from botocore.exceptions import ClientError
+from botocore.validate import ParamValidationDecorator
+
+import bedrock_guard
+
+from . import anthropic_notation as anthropic
+from .cases.notation import CP, PLAIN, SONNET_4_6, A, U, req
+from .support import new_client
+
+EVENT = "before-parameter-build.bedrock-runtime.Converse"
+PREFILL_ERROR = "This model does not support assistant message prefill."
+OPERATIONS = [
+    *((name, False) for name in ("converse", "invoke_model")),
+    *(
+        (name, in_stream)
+        for name in ("converse_stream", "invoke_model_with_response_stream")
+        for in_stream in (False, True)
+    ),
+]
+
+
+def call_of(method):
+    request = {**req(U("card 4111"), A("so")), "system": [{"text": "s"}]}
+    if method.startswith("invoke"):
+        request = {"body": json.dumps({**anthropic.from_converse(request), "system": "s"})}
+    return method, {"modelId": PLAIN, **request}
+
+
+def add_handlers(client):
+    """One that appends, one that copies, a redactor, an auditor, and one that gzips."""
+    audit = []
+
+    def append(params, **_):
+        if "body" in params:
+            params["body"] = params["body"].replace('"s"', '"s POLICY"')
+        else:
+            params["system"].append({"text": "POLICY"})
+
+    def redact_audit_and_gzip(params, **_):
+        copy.deepcopy(params)
+        body = params["body"] if isinstance(params["body"], bytes) else params["body"].encode()
+        audit.append(body.replace(b"4111", b"****"))
+        params["body"] = gzip.compress(audit[-1])
+
+    client.meta.events.register("provide-client-params.bedrock-runtime", append)
+    client.meta.events.register("before-call.bedrock-runtime", redact_audit_and_gzip)
+    return audit
+
+
+def check_every_send(audit, bedrock):
+    assert [gzip.decompress(received.body) for received in bedrock.requests] == audit
+    counts = [[body.count(each) for each in (b"4111", b"POLICY", b"[continue]")] for body in audit]
+    assert counts == [[0, 1, 0], [0, 1, 1]]
+
+
+@pytest.mark.parametrize(("operation", "in_stream"), OPERATIONS)
+def test_every_handler_sees_every_send(operation, in_stream, bedrock, client, reports):
+    bedrock.reject_in_stream = in_stream
+    bedrock.judge = lambda *_: None  # it cannot read gzip
+    bedrock.fail(PREFILL_ERROR)
+    method, arguments = call_of(operation)
+    audit = add_handlers(client)
+    getattr(client, method)(**arguments)
+    check_every_send(audit, bedrock)
+    assert arguments == call_of(operation)[1]
+
+
+@pytest.mark.parametrize("switch", ["install", "attach"])
+def test_the_repair_happens_on_the_event(switch, bedrock):
+    if switch == "install":
+        bedrock_guard.install()
+    client, seen = new_client(), []
+    if switch == "attach":
+        bedrock_guard.attach(client)
+    for register in (client.meta.events.register_first, client.meta.events.register_last):
+        register(EVENT, lambda params, **_: seen.append(params["messages"]))
+    client.converse(modelId=PLAIN, messages=[U("", "q")])
+    assert seen == [[U("", "q")], [U("q")]]
+    assert (type(client._serializer), type(client._endpoint)) == (
+        ParamValidationDecorator,
+        Endpoint,
+    )
+
+
+@pytest.mark.parametrize("register", ["register", "register_last"])
+def test_a_handler_on_either_side_appends_once(register, bedrock, reports):
+    client = new_client()
+    getattr(client.meta.events, register)(EVENT, lambda params, **_: params["system"].append(CP))
+    client.converse(modelId=SONNET_4_6, **req(U("q"), A("so"), system=["s"]))
+    assert [each.request["system"] for each in bedrock.requests] == [[{"text": "s"}, CP]] * 2
+
+
+def test_an_earlier_handler_that_appends_inside_a_message_does_so_once(bedrock, client, reports):
+    client.meta.events.register(
+        EVENT, lambda params, **_: params["messages"][0]["content"].append(CP)
+    )
+    history = [U("q"), A("so")]
+    client.converse(modelId=SONNET_4_6, messages=history)
+    assert [each.request["messages"][0] for each in bedrock.requests] == [U("q", CP)] * 2
+    assert history[0] == U("q", CP)  # as it would be without the guard
+
+
+def test_a_handler_can_copy_its_arguments_in_report_mode(client):
+    bedrock_guard.install(mode="report")
+    client.meta.events.register("before-call", lambda params, **_: copy.deepcopy(params) and None)
+    with pytest.raises(ClientError, match="is blank"):
+        client.converse(modelId=PLAIN, messages=[U("", "q")])
+
+
+def test_a_stream_is_resent_in_the_callers_thread(bedrock, client, reports):
+    local, bedrock.reject_in_stream = threading.local(), True
+    client.meta.events.register(
+        "before-sign", lambda request, **_: request.headers.add_header("x-tenant", local.tenant)
+    )
+    local.tenant = "caller"
+    stream = client.converse_stream(modelId=SONNET_4_6, messages=[U("q"), A("so")])["stream"]
+    with ThreadPoolExecutor(initializer=setattr, initargs=(local, "tenant", "reader")) as pool:
+        assert pool.submit(list, stream).result()
+    assert [received.headers["x-tenant"] for received in bedrock.requests] == ["caller"] * 2
+
+
+def test_a_call_that_a_handler_makes_is_a_call_of_its_own(bedrock, client, reports):
+    inner = new_client()
+    client.meta.events.register(
+        EVENT, lambda **_: inner.converse(modelId=PLAIN, messages=[U("", "inner")])
+    )
+    client.converse(modelId=PLAIN, messages=[U("", "outer")])
+    assert [each.request for each in bedrock.requests] == [req(U("inner")), req(U("outer"))]
+    assert [report.sends for report in reports] == [1, 1]
+
+
+def test_a_type_error_after_a_send_is_not_healed(bedrock, client, reports):
+    client.meta.events.register("after-call", lambda **_: len(None))
+    with pytest.raises(TypeError):
+        client.converse(modelId=PLAIN, messages=[U("", "q")])
+    assert len(bedrock.requests) == 1
