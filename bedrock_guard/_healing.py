@@ -1,15 +1,15 @@
 """Decides what to send after each rejection of one call, and what its success has shown. Pure."""
 
 from collections.abc import Generator, Iterator
-from copy import copy
 from typing import NamedTuple
 
 from ._engine import Outcome, open_draft, repair_request
 from ._plan import LOOK_DEEP, READ_BODIES, Fact, HeldBack, Plan
 from ._request.blocks import Malformed
+from ._request.draft import Draft
 from ._request.values import Json, texts_in, without
-from ._rules import PASSING, RULES
 from ._rules.errors import ANY_ERROR, Error, Rejection, Source, is_held
+from ._rules.order import RULES
 from ._rules.rule import Rule, Scope
 
 MAX_RESENDS = 12
@@ -120,7 +120,7 @@ class Healing:
         if self._own_error or not self._may_resend:
             return False
         # AWS's API model says nothing about the inside of an InvokeModel body.
-        repaired = () if self.plan.format.is_opaque else self._first.counts
+        repaired = () if self.plan.format.is_anthropic else self._first.counts
         if any(RULES[name].is_forbidden for name in repaired):
             return False
         if len(self._sent) >= MAX_RESENDS:
@@ -183,8 +183,7 @@ class Healing:
     def _lessons_for(
         self, plan: Plan, key: object, error: Error, matches: list[Match]
     ) -> Iterator[Lesson]:
-        sent = copy(self.outcome.draft or open_draft(self.request, plan))
-        sent.rules_off = plan.rules_off
+        sent = self._draft_sent(plan)
         for rule, wording, captured in matches:
             if rule.name in plan.rules_off:
                 continue
@@ -199,6 +198,11 @@ class Healing:
                 if answer.facts or rule.assumes is not None:
                     facts = frozenset(Fact(rule.name, value) for value in answer.facts or (None,))
                     yield Lesson(rule.name, facts, scope, answer.shared_messages)
+
+    def _draft_sent(self, plan: Plan) -> Draft:
+        """The rejected request, for the rules to read."""
+        outcome = repair_request(self.request, plan.knowing(self._facts(None)))
+        return outcome.draft or open_draft(self.request, plan)
 
     def _facts(self, but_for: object) -> set[Fact]:
         in_use = (used for key, used in self._in_use.items() if key != but_for)
@@ -235,7 +239,7 @@ class Healing:
         if count is None or self._start_of(first, count) == self._start_of(self.request, count):
             return lesson
         error = self._own_error
-        lasting = (RULES[name] for name in self.outcome.counts if RULES[name] not in PASSING)
+        lasting = [RULES[lesson.rule], *(step.rule for step in self.plan.general)]
         wordings = (wording for rule in lasting for wording in rule.errors if wording != ANY_ERROR)
         could_not_be_sent = error is None or error.source is Source.BOTOCORE
         if could_not_be_sent or any(error and error.match(each) is not None for each in wordings):

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from ._healing import Lesson
 from ._plan import Fact, held_back_by
-from ._request.blocks import ATTACHMENTS
 from ._request.draft import Draft
+from ._request.files import ATTACHMENTS
 from ._request.identity import fingerprint, glimpse, prefix_of, size_in_fingerprint, starts_with
 from ._request.values import dig
 from ._rules.rule import Scope

@@ -50,7 +50,7 @@ def repair(
     outcome, _ = examine(
         given, plan_for(CONVERSE, options, True) if options else _CONVERSE_PLAN, error
     )
-    if not outcome.runs:
+    if not outcome.changes:
         return Repaired(request, ())
     return Repaired(request if outcome.request is given else outcome.request, outcome.repairs())
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, cast, get_args
 
-from ._request.format import Format, Timing
-from ._rules import IN_ORDER, RULES
-from ._rules.rule import Facts, Rule
+from ._request.format import Format
+from ._rules.order import RULES
+from ._rules.rule import Facts, Rule, Timing
 from ._switch import RULES_VARIABLE, warn_once
 
 Timings = tuple[tuple[str, str], ...]  # rules' names, each with when it runs; a later one wins
@@ -35,7 +35,7 @@ class HeldBack:
 class Step(NamedTuple):
     rule: Rule
     facts: Facts
-    flags: frozenset[str] | None  # it runs only if one of these is raised
+    sees_only_open: bool
 
 
 class Plan:
@@ -52,17 +52,17 @@ class Plan:
         self.facts = facts
         self.timings = {
             rule.name: options.get(rule.name, usual)
-            for rule in IN_ORDER
-            if (usual := format.timing(rule.name, rule.timing))
+            for rule in RULES.values()
+            if (usual := rule.timing_in(format))
         }
         self.rules_off = [name for name, timing in self.timings.items() if timing == "off"]
         self.looks_deep = is_offline or LOOK_DEEP in facts
         steps = list(self._steps())
-        self.general = [step for step in steps if step.rule.timing == "always"]
-        self.model_specific = [step for step in steps if step.rule.timing != "always"]
-        # The flags that give any rule work, or None if one has work regardless.
-        flags = [step.flags for step in steps]
-        self.flags = None if None in flags else {name for each in flags for name in each or ()}
+        self.general = [step for step in steps if step.rule.is_general]
+        self.model_specific = [step for step in steps if not step.rule.is_general]
+        # Whether a rule may find work where the scan doubts nothing.
+        has_rule_facts = any(fact.rule for fact in facts)
+        self.has_work = has_rule_facts or not all(step.sees_only_open for step in steps)
 
     def knowing(self, facts: Iterable[Fact]) -> "Plan":
         return _knowing(self, frozenset(facts))
@@ -78,14 +78,16 @@ class Plan:
             learned.setdefault(fact.rule, set()).add(fact.value)
         held_back = held_back_by(self.facts)
         for name, timing in self.timings.items():
-            rule, facts = RULES[name], set[Hashable]()
+            rule = RULES[name]
             is_always = timing == "always" and name not in held_back
-            if is_always:
-                facts = set(rule.assumes or ()) - self.format.accepts
-            if name in learned and timing != "off":
-                yield Step(rule, frozenset(facts | learned[name] - {None}), None)
-            elif is_always:
-                yield Step(rule, frozenset(facts), frozenset(rule.flags) or None)
+            if not (is_always or (name in learned and timing != "off")):
+                continue
+            facts = learned.get(name, set()) - {None}
+            if is_always and not (rule.is_general and self.format.is_anthropic):
+                facts.update(rule.assumes or ())
+            # The scan knows the faults of the rules that need no rejection.
+            is_scanned_for = rule.is_general or rule.timing_in(self.format) == "always"
+            yield Step(rule, frozenset(facts), is_scanned_for)
 
 
 def held_back_by(facts: Iterable[Fact]) -> set[str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bedrock_guard._formats.anthropic import ANTHROPIC
 from bedrock_guard._formats.converse import CONVERSE
-from bedrock_guard._rules import IN_ORDER
+from bedrock_guard._rules.order import RULES
 
 INTRODUCTION = """\
 # Rules
@@ -44,16 +44,16 @@ ROWS = [line.split("\t") for line in TABLE.splitlines() if not line.startswith("
 print(INTRODUCTION)
 for timing, (title, summary) in SECTIONS.items():
     print(f"\n## {title}\n\n{summary}")
-    for rule in IN_ORDER:
-        if (CONVERSE.timing(rule.name, rule.timing) or "on-rejection") != timing:
+    for rule in RULES.values():
+        if (rule.timing_in(CONVERSE) or "on-rejection") != timing:
             continue
-        converse = WHEN.get(CONVERSE.timing(rule.name, rule.timing), "before sending")
-        invoke = WHEN.get(ANTHROPIC.timing(rule.name, rule.timing), "after any rejection")
+        converse = WHEN.get(rule.timing_in(CONVERSE), "before sending")
+        invoke = WHEN.get(rule.timing_in(ANTHROPIC), "after any rejection")
         needs_text = " It needs the error's text, so it cannot be `always`." * (
             rule.assumes is None
         )
         print(f"\n### `{rule.name}`\n")
-        print(f"- **Fault:** {rule.fault}\n- **Repair:** {rule.remedy}")
+        print(f"- **Fault:** {rule.manual[0]}\n- **Repair:** {rule.manual[1]}")
         print(f"- **Runs:** on Converse, {converse}; on InvokeModel, {invoke}.{needs_text}")
         if texts := [text for name, text, _ in ROWS if name == rule.name]:
             print("\n```text", *texts, "```", sep="\n")

@@ -272,8 +272,8 @@ def test_neither_start_up_nor_repair_loads_botocore():
 SWITCH = ["", "._api", "._startup", "._switch"]
 HOOK_AND_SCAN = [
     *("._boto", "._boto.call", "._boto.hook", "._boto.streams", "._shared", "._request"),
-    *("._request.exact_json", "._request.files", "._request.limits", "._request.scan"),
-    *("._request.values", "._request.blocks", "._request.format"),
+    *("._request.files", "._request.limits", "._request.scan"),
+    "._request.values",
 ]
 CLEAN_CALL = f"boto3.client('bedrock-runtime').{{}}(modelId='m', messages=[{U('q')}])"
 

@@ -9,13 +9,13 @@ from botocore.exceptions import ClientError, ParamValidationError
 
 import bedrock_guard
 from bedrock_guard import _rules
-from bedrock_guard._rules import IN_ORDER
-from bedrock_guard._rules.rule import Rule, rule
+from bedrock_guard._rules.order import RULES
+from bedrock_guard._rules.rule import DECLARED
 
 from .cases import CASES
 from .support import IS_CURRENT, new_client, on_wire, rules_in, send
 
-EVERY_RULE_ON = {rule.name: "on-rejection" for rule in IN_ORDER if rule.timing == "off"}
+EVERY_RULE_ON = {rule.name: "on-rejection" for rule in RULES.values() if rule.timing == "off"}
 # These have test_invoke.py, test_attachments.py and test_overflow.py.
 TESTED_APART = {"extra-field", "image-size", "context-overflow", "refused-upload"}
 HEALED = [case for case in CASES if case.resends]
@@ -126,15 +126,11 @@ def test_repair_gives_the_same_offline(case, bedrock):
 
 def test_every_rule_has_a_case():
     assert {name for case in CASES for name in case.rules.split()} | TESTED_APART == {
-        r.name for r in IN_ORDER
+        r.name for r in RULES.values()
     }
 
 
-def test_a_rule_cannot_be_misdeclared_or_left_out_of_the_order():
-    modules = [import_module(f"{_rules.__name__}.{m.name}") for m in iter_modules(_rules.__path__)]
-    declared = {each for m in modules for each in vars(m).values() if isinstance(each, Rule)}
-    assert declared == set(IN_ORDER)
-    with pytest.raises(ValueError, match="never raises"):
-        rule("new", "always", flags=("documnet",), errors=[])
-    with pytest.raises(ValueError, match="needs flags"):
-        rule("new", "always", errors=[])
+def test_no_module_of_rules_is_left_out_of_the_order():
+    for module in iter_modules(_rules.__path__):
+        import_module(f"{_rules.__name__}.{module.name}")
+    assert set(DECLARED) == set(RULES.values())

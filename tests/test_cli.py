@@ -7,7 +7,7 @@ import pytest
 
 import bedrock_guard
 from bedrock_guard._cli import files, main
-from bedrock_guard._rules import IN_ORDER
+from bedrock_guard._rules.order import RULES
 
 from .cases import CASES
 from .cases.notation import CONTINUE, PLAIN, A, U, req, res, spec, use
@@ -181,7 +181,7 @@ def test_as_a_module_on_standard_input():
 def test_rules(capsys):
     assert main(["rules"]) == 0
     listed = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
-    assert listed == [[rule.name, rule.timing] for rule in IN_ORDER]
+    assert listed == [[rule.name, rule.timing] for rule in RULES.values()]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from bedrock_guard import _plan
+from bedrock_guard import _healing, _plan
 from bedrock_guard._formats.converse import CONVERSE
 from bedrock_guard._offline import examine
 
@@ -80,12 +80,11 @@ def test_the_readmes_rollout_on_100_000_records(tmp_path):
 
 
 def test_the_architecture_pages_rules_work(monkeypatch):
-    page = {}
-    exec("\n".join(code_blocks(ROOT / "docs/architecture.md", "python")), page)
-    added = [page["empty_search_result"], page["document_context"]]
-    monkeypatch.setattr(_plan, "IN_ORDER", (added[0], *_plan.IN_ORDER, added[1]))
-    for rule in added:
-        monkeypatch.setitem(_plan.RULES, rule.name, rule)
+    monkeypatch.setattr("bedrock_guard._rules.rule.DECLARED", added := [])
+    exec("\n".join(code_blocks(ROOT / "docs/architecture.md", "python")), {})
+    rules = {rule.name: rule for rule in (*added, *_plan.RULES.values())}
+    for module in (_plan, _healing):
+        monkeypatch.setattr(module, "RULES", rules)
     nothing = {"searchResult": {"source": "s", "title": "t", "content": []}}
     with_context = {"document": {**doc()["document"], "context": "c"}}
     request = req(U("q"), A(use("a"), use("b")), U(res("a", with_context), res("b", nothing)))

@@ -10,8 +10,8 @@ from bedrock_guard._formats.anthropic import ANTHROPIC
 from bedrock_guard._formats.converse import CONVERSE
 from bedrock_guard._healing import Healing
 from bedrock_guard._plan import LOOK_DEEP, Plan
-from bedrock_guard._rules import IN_ORDER
 from bedrock_guard._rules.errors import ANY_ERROR, Error
+from bedrock_guard._rules.order import RULES
 
 from . import files, test_invoke
 from .cases import CASES
@@ -42,7 +42,7 @@ REQUESTS = [
 ]
 
 
-@pytest.mark.parametrize("rule", IN_ORDER, ids=lambda rule: rule.name)
+@pytest.mark.parametrize("rule", RULES.values(), ids=lambda rule: rule.name)
 def test_every_wording_is_in_the_table(rule):
     errors = [Error(text) for name, text, source in ROWS if name == rule.name and source]
     for wording in rule.errors.keys() - {ANY_ERROR}:

@@ -16,13 +16,12 @@ from urllib3 import HTTPResponse
 
 import bedrock_guard
 from bedrock_guard._cli import main
-from bedrock_guard._formats import anthropic
 from bedrock_guard._healing import Lesson
 from bedrock_guard._memory import Model, learn
-from bedrock_guard._plan import Fact
+from bedrock_guard._plan import READ_BODIES
 from bedrock_guard._request import exact_json
-from bedrock_guard._rules import RULES
 from bedrock_guard._rules.helpers.names import hashed_id
+from bedrock_guard._rules.order import RULES
 from bedrock_guard._rules.rule import Scope
 from bedrock_guard.testing import MockBedrock
 
@@ -560,14 +559,10 @@ def test_check_and_fix(shape, tmp_path, capsys):
     assert json.loads(capsys.readouterr().out) == shape(REVIVED)
 
 
-def test_the_format_names_only_real_rules():
-    assert {*anthropic.AFTER_ANY_ERROR, *anthropic.AFTER_THEIR_OWN_ERROR} <= RULES.keys()
-
-
 def test_accepted_bodies_go_out_byte_for_byte_while_every_general_rule_is_remembered(
     bedrock, client, reports
 ):
-    facts = frozenset(map(Fact, anthropic.AFTER_ANY_ERROR))
+    facts = frozenset([READ_BODIES])
     draft = types.SimpleNamespace(request={}, native=lambda *keys: keys)
     bodies = [recording["body"] for recording in recordings("invoke-accepted")]
     for recording in recordings("anthropic-api-accepted", decode=False):

@@ -174,7 +174,7 @@ def explode(*args, **kwargs):
 
 
 def test_a_rule_that_raises_sends_the_original(bedrock, client, reports, log, monkeypatch):
-    monkeypatch.setattr("bedrock_guard._rules.tool_names.underscored", explode)
+    monkeypatch.setattr("bedrock_guard._rules.tool_values.underscored", explode)
     with pytest.raises(ClientError):
         client.converse(**STUCK)
     assert bedrock.requests[0].request == on_wire(STUCK)

@@ -9,14 +9,14 @@ import pytest
 from botocore.exceptions import ClientError, ParamValidationError
 
 import bedrock_guard
-from bedrock_guard._rules import IN_ORDER
+from bedrock_guard._rules.order import RULES
 from bedrock_guard.testing.service import MockBedrock
 
 from .cases.notation import CP, PLAIN, THINKING, A, R, U, doc, img, req, res, spec, use
 from .files import picture
 from .support import new_client, on_wire
 
-EVERYTHING_ALWAYS = {rule.name: "always" for rule in IN_ORDER if rule.assumes is not None}
+EVERYTHING_ALWAYS = {rule.name: "always" for rule in RULES.values() if rule.assumes is not None}
 OPAQUE = object()
 RICH = {
     "modelId": PLAIN,

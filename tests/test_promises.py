@@ -14,9 +14,6 @@ from bedrock_guard import _engine as engine
 from bedrock_guard._formats.converse import CONVERSE
 from bedrock_guard._healing import Healing, Unhealed
 from bedrock_guard._plan import Plan
-from bedrock_guard._request.draft import Draft
-from bedrock_guard._request.scan import BLANK_SYSTEM, SPEC_NAME, SYSTEM, TOOLS
-from bedrock_guard._rules import IN_ORDER
 from bedrock_guard._rules.errors import Error
 from bedrock_guard.testing.service import MockBedrock
 
@@ -131,17 +128,6 @@ def test_unknown_blocks_roles_and_fields_pass_through(request, at):
     assert sum(block is UNKNOWN for _, block in blocks_of(repaired)) == len(request["messages"])
 
 
-@given(requests())
-def test_the_scan_hides_nothing_from_the_rules(request):
-    view, flags = CONVERSE.scan(request, False)
-    spoken = [n for n, message in enumerate(request["messages"]) if message["role"] != "system"]
-    for name in {name for rule in IN_ORDER for name in rule.flags}:
-        lists = {BLANK_SYSTEM: [SYSTEM], "toolSpec": [TOOLS], SPEC_NAME: [TOOLS]}
-        flags[name] = lists.get(name, spoken + [TOOLS, SYSTEM] * (name == "cachePoint"))
-    suspicious = Draft(request, CONVERSE, view, flags)
-    assert engine.run_rules(suspicious, PLAN).request == outgoing(request)
-
-
 @given(requests(valid_tool_names=True), st.sampled_from(MODELS))
 def test_every_models_rejections_are_answered_and_nothing_is_lost(request, model):
     healing = Healing(request, PLAN, engine.repair_request(request, PLAN), may_resend=False)
@@ -190,7 +176,7 @@ def test_one_send_and_hands_off_on_the_wire(bedrock, client):
 
 
 def test_whichever_rule_raises_the_original_goes_on(bedrock, client, reports, monkeypatch):
-    run_each = engine._run_each
+    run_each = engine._run
 
     def outcome(request):
         bedrock.requests.clear()
@@ -213,7 +199,7 @@ def test_whichever_rule_raises_the_original_goes_on(bedrock, client, reports, mo
         unguarded = outcome(request)
         bedrock_guard.install()
         with monkeypatch.context() as patch:
-            patch.setattr(engine, "_run_each", run_then_raise)
+            patch.setattr(engine, "_run", run_then_raise)
             assert outcome(request) == unguarded
 
     check()

@@ -87,7 +87,7 @@ def _has_work(call: Call, params: Json) -> bool:
     if call.options.rules or call.options.rules_variable:
         return True  # only the rules know what these ask for
     try:
-        return bool(scan(request, CONVERSE_LIMITS, False, {}))
+        return bool(scan(request, CONVERSE_LIMITS, deep=False))
     except Exception:
         return True  # recovery meets the same failure, and logs it
 

@@ -1,15 +1,16 @@
 """All that a call needs if it is not clean: repairing, answering rejections, and learning."""
 
+from contextlib import suppress
 from urllib.parse import unquote
 
 from botocore.exceptions import ParamValidationError
 
 from .. import _memory as memory
-from .._engine import Outcome, open_draft, repair_request, run_rules
+from .._engine import Outcome, new_draft, open_draft, repair_request, repair_scanned
 from .._formats.anthropic import ANTHROPIC, read_body, write_body
 from .._formats.converse import CONVERSE
 from .._healing import Healing, Unhealed
-from .._plan import Plan, plan_for, timings_in_variable
+from .._plan import Fact, Plan, plan_for, timings_in_variable
 from .._request.blocks import Malformed
 from .._request.values import Json, dig, with_value, without
 from .._rules.errors import Error, Source
@@ -78,15 +79,19 @@ def conclude(call: Call, result: Result) -> Result | None:
 def _first_repair(call: Call) -> Healing | None:
     if (request := _request_of(call)) is None:
         return None
-    plan, model, outcome = _plan_of(call), _model_named(call), Outcome(request)
-    try:
-        draft = open_draft(request, plan)
-        facts, call.on_trial = memory.recall(model, call.client, draft)
+    plan, model, facts = _plan_of(call), _model_named(call), set[Fact]()
+    view, doubts = plan.format.scan(request, deep=False)
+    if memory.knows(model):
+        with suppress(Malformed):
+            draft = new_draft(request, plan, view, doubts)
+            facts, call.on_trial = memory.recall(model, call.client, draft)
         plan = plan.knowing(facts)
-        if facts or not call.operation.is_body:
-            outcome = run_rules(open_draft(request, plan) if plan.looks_deep else draft, plan)
-    except Malformed:
-        pass
+    if call.operation.is_body and not facts:
+        outcome = Outcome(request)
+    elif plan.looks_deep:
+        outcome = repair_request(request, plan)
+    else:
+        outcome = repair_scanned(request, plan, view, doubts)
     return Healing(request, plan, outcome, _may_resend(call))
 
 

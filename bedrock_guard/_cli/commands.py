@@ -11,7 +11,7 @@ from .._engine import Outcome, Repair
 from .._formats.converse import CONVERSE
 from .._offline import examine
 from .._plan import Timings, plan_for, timings_in_variable
-from .._rules import IN_ORDER
+from .._rules.order import RULES
 from .._switch import RULES_VARIABLE
 from .files import Document, Unusable, documents
 from .output import Listing, line_for, note, print_json
@@ -86,8 +86,8 @@ def fix(options: Namespace) -> int:
 
 def rules(options: Namespace) -> int:
     timings = dict(_timings())
-    for rule in IN_ORDER:
-        print(f"{rule.name:<23}{timings.get(rule.name, rule.timing):<14}{rule.fault}")
+    for rule in RULES.values():
+        print(f"{rule.name:<23}{timings.get(rule.name, rule.timing):<14}{rule.manual[0]}")
     return 0
 
 

@@ -84,7 +84,7 @@ def _logged(record: Any) -> Saved | None:
 
 
 def _turns(request: Json, format: Format) -> list[Turn]:
-    return Draft(request, format, (), {}).all_turns()
+    return Draft(request, format, (), ()).turns()
 
 
 def _anthropic(body: Json) -> Json:

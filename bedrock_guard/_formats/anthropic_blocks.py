@@ -10,7 +10,9 @@ from .._request.draft import is_same
 from .._request.files import Base64
 from .._request.values import Json, dig, without
 
-OTHER_KINDS = {
+# Converse has the first two. The others are a tool that a search found, and reasoning in another
+# provider's shape. A `looseValue` is anything in a result that is not a block.
+_OTHER_KINDS = {
     "tool_addition": "toolAddition",
     "tool_removal": "toolRemoval",
     "tool_reference": "toolReference",
@@ -22,17 +24,17 @@ _STATUSES = {True: "error", False: "success"}
 
 def read_content(content: Any, home: str, in_result: bool = False) -> list[Block]:
     if content is None or isinstance(content, str):
-        return [Block("text", content, home)] if content else []
+        return [Block("text", content, home, in_result=in_result)] if content else []
     if not isinstance(content, list):
         if in_result:
-            return [Block("looseValue", content, home)]
+            return [Block("looseValue", content, home, in_result=True)]
         raise Malformed(home)
     blocks = []
     for index, source in enumerate(content):
         if isinstance(dig(source, "type"), str):
             blocks += _with_cache_point(_read_block(source, home, index, in_result))
         elif in_result:
-            blocks.append(Block("looseValue", source, home, index, source))
+            blocks.append(Block("looseValue", source, home, index, source, in_result))
         else:
             raise Malformed(f"{home}.{index}")
     return blocks
@@ -89,8 +91,8 @@ def _read_block(source: Json, home: str, index: int, in_result: bool) -> Block:
         case "compaction" if source.get("content"):  # with none, it has failed and is ignored
             kind, body = "compaction", source
         case other:
-            kind, body = OTHER_KINDS.get(other, ""), source
-    block = Block(kind, body, home, index, source)
+            kind, body = _OTHER_KINDS.get(other, ""), source
+    block = Block(kind, body, home, index, source, in_result)
     if kind in _TYPES and isinstance(block.id, dict | list):
         raise Malformed(block.path)
     if kind == "toolResult":

@@ -1,101 +1,80 @@
-"""Just enough of an Anthropic body in Converse's shape for the scan, which only reads it."""
+"""Just enough of an Anthropic body in Converse's shape for the scan, which only reads it.
+
+What Converse's shape cannot show to be sound is put in doubt here.
+"""
 
 from typing import Any
 
 from .._request.files import HEAD_LENGTH, bytes_of
-from .._request.format import SYSTEM, TOOLS, Flags
-from .._request.scan import (
-    EXTRA_KEY,
-    FOR_ANY_FAULT,
-    REPEATED_CALL,
-    STORED,
-    WRONG_TYPE,
-    flag,
-)
+from .._request.scan import SYSTEM_INDEX, TOOLS_INDEX, WRONG_SHAPE
 from .._request.values import Json
-from .anthropic_blocks import OTHER_KINDS, read_image
+from .anthropic_blocks import read_image
 
 _USUAL_KEYS = {
     *("type", "text", "citations", "cache_control", "tool_use_id", "content", "is_error"),
-    *("thinking", "signature", "data", "source", "name", "input", "caller"),
+    *("thinking", "signature", "data", "source", "id", "name", "input", "caller"),
 }
+_UNKNOWN: Json = {}  # the scan doubts a block of no kind that it knows
+_OTHER_TOOL: Json = {"systemTool": True}
 
 
-def view_of(request: Json, flags: Flags) -> Json:
-    view: Json = {"messages": _messages(request["messages"], flags)}
-    if tools := request.get("tools"):
-        view["toolConfig"] = {"tools": _tools(tools, flags)}
-    if system := request.get("system"):
-        view["system"] = [{"text": system}] if isinstance(system, str) else system
-    if isinstance(system, list):
-        flag(flags, SYSTEM, EXTRA_KEY)
-    return view
-
-
-def _tools(tools: Any, flags: Flags) -> Any:
+def view_of(request: Json) -> tuple[Json, set[int]]:
+    doubts = set()
+    view: Json = {"messages": [], "toolConfig": {"tools": [_OTHER_TOOL]}}  # none need be declared
     try:
-        return [
-            {"toolSpec": {"name": tool["name"], "inputSchema": {"json": tool["input_schema"]}}}
-            if tool.get("type") in (None, "custom")
-            else {"systemTool": tool}
-            for tool in tools
-        ]
-    except WRONG_TYPE:
-        flag(flags, TOOLS, "toolSpec")
-        return None
-
-
-def _messages(messages: list[Any], flags: Flags) -> list[Json]:
-    view = []
-    last_role = None
-    for index, message in enumerate(messages):
+        view["toolConfig"]["tools"] += map(_tool, request.get("tools") or ())
+    except WRONG_SHAPE:
+        doubts.add(TOOLS_INDEX)
+    try:
+        view["system"] = _blocks(request.get("system") or "")
+    except WRONG_SHAPE:
+        doubts.add(SYSTEM_INDEX)
+    for message in request["messages"]:
         try:
-            role, content = message["role"], message["content"]
-            if role == last_role == "assistant":  # one turn to Claude, and two to the scan
-                flag(flags, index, REPEATED_CALL)
-            last_role = last_role if role == "system" else role
-            view.append({"role": role, "content": _blocks(content, index, flags)})
-        except WRONG_TYPE:
-            flag(flags, index, *FOR_ANY_FAULT, EXTRA_KEY)
-            view.append({"role": last_role, "content": []})
-    return view
+            seen = {"role": message["role"], "content": _blocks(message["content"])}
+        except WRONG_SHAPE:
+            seen = _UNKNOWN
+        view["messages"].append(seen)
+    return view, doubts
 
 
-def _blocks(content: Any, index: int, flags: Flags) -> list[Json]:
+def _tool(tool: Json) -> Json:
+    if tool.get("type") not in (None, "custom"):
+        return _OTHER_TOOL
+    return {"toolSpec": {"name": tool["name"], "inputSchema": {"json": tool["input_schema"]}}}
+
+
+def _blocks(content: Any) -> list[Json]:
     if type(content) is str:
         return [{"text": content}] if content else []
     blocks = []
     for block in content:
         kind, keys = block["type"], len(block)
         if kind == "text":
-            blocks.append(block)  # it has the key that the scan looks for
             if keys == 2:
+                blocks.append({"text": block["text"]})
                 continue
-            if block.get("citations"):
-                flag(flags, index, "citationsContent")
+            blocks.append(_UNKNOWN if block.get("citations") else {"text": block["text"]})
         elif kind == "tool_use":
             call = {"toolUseId": block["id"], "name": block["name"], "input": block["input"]}
             blocks.append({"toolUse": call})
             if keys == 4:
                 continue
         elif kind == "tool_result":
-            parts = _blocks(block.get("content", ""), index, flags)
+            parts = _blocks(block["content"])
             blocks.append({"toolResult": {"toolUseId": block["tool_use_id"], "content": parts}})
-            if keys == 3 and parts:
+            if keys == 3:
                 continue
-        elif kind in ("thinking", "redacted_thinking"):
+        elif kind == "thinking" and block["signature"] and block["thinking"] is not None:
             blocks.append({"reasoningContent": {"reasoningText": block}})
-            if block.get("thinking") is None:
-                flag(flags, index, STORED)
         elif kind == "image":
             image = read_image(block)
-            blocks.append({kind: {**image, "source": {"bytes": bytes_of(image, HEAD_LENGTH)}}})
-        elif kind == "document":
-            blocks.append({kind: {"name": "", "source": block["source"]}})
+            source = {"bytes": bytes_of(image, HEAD_LENGTH)}
+            blocks.append({"image": {"format": image["format"], "source": source}})
         else:
-            blocks.append({OTHER_KINDS.get(kind, ""): block})
-        if not block.keys() <= _USUAL_KEYS:
-            flag(flags, index, EXTRA_KEY)
-        if block.get("cache_control"):
+            blocks.append(_UNKNOWN)
+        if not block.keys() <= _USUAL_KEYS or (kind == "text" and "id" in block):
+            blocks.append(_UNKNOWN)
+        if block.get("cache_control") is not None:
             blocks.append({"cachePoint": block["cache_control"]})
     return blocks

@@ -6,11 +6,12 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from .._request.blocks import ATTACHMENTS, Block, Malformed, Turn, with_parts
+from .._request.blocks import SYSTEM_PROMPT, TOOLS, Block, Malformed, Turn, with_parts
 from .._request.draft import is_same
-from .._request.format import SYSTEM, Flags, Format, Timing
+from .._request.files import ATTACHMENTS
+from .._request.format import Format
 from .._request.limits import CONVERSE_LIMITS
-from .._request.scan import scan
+from .._request.scan import SYSTEM_INDEX, scan
 from .._request.values import Json, dig, without
 
 # A call's `input` and a result's `content` are required too, but a rule supplies those.
@@ -27,16 +28,11 @@ _IDS = (str, int, float, Decimal, UUID, type(None))
 
 
 class _Converse(Format):
-    accepts = frozenset()
+    is_anthropic = False
     limits = CONVERSE_LIMITS
-    is_opaque = joins_neighbours = marks_cache_on_blocks = lifts_system_messages = False
-    native = ("additionalModelRequestFields",)
 
-    def timing(self, rule: str, usual: Timing) -> Timing | None:
-        return None if rule == "extra-field" else usual  # botocore refuses an unknown key itself
-
-    def scan(self, request: Json, deep: bool) -> tuple[Any, Flags]:
-        return request.get("messages", ()), scan(request, self.limits, deep, {})
+    def scan(self, request: Json, deep: bool) -> tuple[Any, set[int]]:
+        return request.get("messages", ()), scan(request, self.limits, deep)
 
     def read_message(self, message: Any, index: int) -> Turn:
         path = f"messages.{index}"
@@ -54,19 +50,19 @@ class _Converse(Format):
         content = _write_blocks(turn.blocks)
         return source if is_same(content, source["content"]) else {**source, "content": content}
 
-    def read_list(self, request: Json, position: int) -> Turn:
-        if position == SYSTEM:
-            path, content = "system", request.get("system", [])
+    def read_list(self, request: Json, index: int) -> Turn:
+        if index == SYSTEM_INDEX:
+            role, path, content = SYSTEM_PROMPT, "system", request.get("system", [])
         else:
-            path = "toolConfig.tools"
+            role, path = TOOLS, "toolConfig.tools"
             content = dig(request.get("toolConfig", {"tools": []}), "tools")
-        return Turn(None, _read_blocks(content, path), path, position, {"content": content})
+        return Turn(role, _read_blocks(content, path), path, index, {"content": content})
 
     def write_list(self, request: Json, turn: Turn) -> Json:
         content = _write_blocks(turn.blocks)
         if is_same(content, turn.source["content"]):
             return request
-        if turn.position == SYSTEM:
+        if turn.role == SYSTEM_PROMPT:
             return {**request, "system": content} if content else without(request, "system")
         if "toolConfig" not in request:
             return request
@@ -91,14 +87,14 @@ def _read_blocks(content: Any, home: str, in_result: bool = False) -> list[Block
             raise Malformed(f"{home}.{index}")
         if len(source) == 1:
             if type(text := source.get("text")) is str:  # most blocks
-                blocks.append(Block("text", text, home, index, source))
+                blocks.append(Block("text", text, home, index, source, in_result))
                 continue
             [kind] = source
         else:  # storage may have left the other kinds here, as None
             kinds = [key for key, value in source.items() if value is not None]
             kind = kinds[0] if len(kinds) == 1 else ""
         body = source.get(kind)
-        block = Block(kind, body, home, index, source)
+        block = Block(kind, body, home, index, source, in_result)
         if kind == "text":
             if not (isinstance(body, str) or body is None or in_result):
                 raise Malformed(block.path)

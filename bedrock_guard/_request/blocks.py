@@ -1,22 +1,16 @@
 """Editable copies of the caller's messages and blocks, each with its original path."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from .values import Json, without
 
 USER, ASSISTANT = "user", "assistant"
 SPEAKERS = (USER, ASSISTANT)
-
-ATTACHMENTS = ("image", "document", "video", "audio")
-KINDS = (
-    *("text", "json", "toolUse", "toolResult", "reasoningContent", "cachePoint", "toolSpec"),
-    *("guardContent", "citationsContent", "searchResult", "toolAddition", "toolRemoval"),
-    *ATTACHMENTS,
-    # Only in Anthropic bodies: a tool that a search found, another provider's reasoning, and a
-    # value in a result that is not a block.
-    *("toolReference", "foreignReasoning", "looseValue"),
-)
+# The roles given to the two lists that a model reads ahead of the messages.
+TOOLS, SYSTEM_PROMPT = "the tools", "the system prompt"
+LISTS = (TOOLS, SYSTEM_PROMPT)
 
 
 class Malformed(Exception):
@@ -29,16 +23,23 @@ class Block:
     A result's content is in `parts`. `source` is the caller's own block, or None for a new one.
     """
 
-    __slots__ = ("body", "home", "index", "kind", "original", "parts", "source")
+    __slots__ = ("body", "home", "in_result", "index", "kind", "original", "parts", "source")
 
     def __init__(
-        self, kind: str, body: Any, home: str, index: int | None = None, source: Any = None
+        self,
+        kind: str,
+        body: Any,
+        home: str,
+        index: int | None = None,
+        source: Any = None,
+        in_result: bool = False,
     ) -> None:
         self.kind = kind
         self.body = self.original = body
         self.home = home  # the path of its list, or its whole path if it has no index
         self.index = index
         self.source = source
+        self.in_result = in_result  # whether the caller had it inside a tool result
         self.parts: Sequence[Block] = ()
 
     @property
@@ -51,19 +52,15 @@ class Block:
         return int(self.home.split(".")[1]) if self.home.startswith("messages.") else -1
 
     @property
-    def in_result(self) -> bool:
-        """Whether the caller had it inside a tool result."""
-        return self.home.count("content") > 1
-
-    @property
     def id(self) -> Any:
         return self.body["toolUseId"]
 
     def is_blank(self) -> bool:
-        body = self.body
-        return self.kind == "text" and (
-            (not body or body.isspace()) if isinstance(body, str) else body is None
-        )
+        if self.kind != "text":
+            return False
+        if isinstance(self.body, str):
+            return not self.body or self.body.isspace()
+        return self.body is None
 
     def says_nothing(self) -> bool:
         return self.kind == "cachePoint" or self.is_blank()
@@ -76,7 +73,7 @@ class Block:
 
     def as_kind(self, kind: str, body: Any) -> "Block":
         """A new block that stands for this one."""
-        block = Block(kind, body, self.home, self.index)
+        block = Block(kind, body, self.home, self.index, None, self.in_result)
         block.original = self.original
         return block
 
@@ -87,31 +84,36 @@ def with_parts(blocks: Iterable[Block]) -> list[Block]:
 
 
 class Turn:
-    """A message, or else the `system` or `tools` list, which have no role."""
+    """A message, or else the tools or the system prompt."""
 
-    __slots__ = ("blocks", "gone", "merged_into", "path", "position", "role", "source")
+    __slots__ = ("_last_found", "blocks", "index", "path", "role", "source")
 
-    def __init__(
-        self, role: Any, blocks: list[Block], path: str, position: float, source: Json
-    ) -> None:
+    def __init__(self, role: str, blocks: list[Block], path: str, index: int, source: Json) -> None:
         self.role = role
         self.blocks = blocks
         self.path = path
-        self.position = position
+        self.index = index  # in the caller's messages; an added turn has that of the one before it
         self.source = source
-        self.gone = False
-        self.merged_into: Turn | None = None
+        self._last_found = 0
 
     def of(self, kind: str) -> list[Block]:
         """The blocks of one kind that stand directly in this turn."""
-        found = []
-        for block in self.blocks:  # faster than a comprehension, on a list this short
-            if block.kind == kind:
-                found.append(block)
-        return found
+        return [block for block in self.blocks if block.kind == kind]
 
     def is_empty(self) -> bool:
-        for block in self.blocks:  # noqa: SIM110 (a generator takes five times as long)
-            if block.kind != "cachePoint":
-                return False
-        return True
+        return all(block.kind == "cachePoint" for block in self.blocks)
+
+    def replace(self, block: Block, *new: Block) -> None:
+        """Put these blocks, or none, in the place of one, inside a result too."""
+        # Rules work from first to last, so each search starts where the one before it ended.
+        start = min(self._last_found, len(self.blocks))
+        for place in chain(range(start, len(self.blocks)), range(start)):
+            self._last_found, holder = place, self.blocks[place]
+            if holder is block:
+                self.blocks[place : place + 1] = new
+                return
+            if block in holder.parts:
+                inside = holder.parts.index(block)
+                holder.parts = [*holder.parts[:inside], *new, *holder.parts[inside + 1 :]]
+                return
+        raise ValueError("this turn does not hold that block")

@@ -1,133 +1,124 @@
-"""The request being repaired. Only the messages that a rule asks for are opened or copied."""
+"""The request being repaired: a plain list of turns, in which sound stretches stay closed.
 
-from collections.abc import Callable, Container, Iterable, Sequence
-from itertools import count
-from math import ceil, floor
-from operator import attrgetter, is_
+Messages are opened a round at a time. A round runs from the assistant's messages to the end of the
+user's answer, so it holds every call together with its result.
+"""
+
+from collections.abc import Callable, Container, Iterable
+from operator import is_
 from typing import Any
 
-from . import walks
-from .blocks import SPEAKERS, Block, Malformed, Turn
-from .format import SYSTEM, TOOLS, Flags, Format
-from .scan import EMPTY, flag
+from .blocks import ASSISTANT, LISTS, SPEAKERS, USER, Block, Malformed, Turn
+from .format import Format
+from .scan import SYSTEM_INDEX, TOOLS_INDEX
 from .values import Json, Keys, dig, with_value, without
 
 Found = tuple[Turn, Block]
 
-_by_position = attrgetter("position")
+_SEARCHED = (*SPEAKERS, *LISTS)
 
 
 class Draft:
-    """Turns form a chain in which any one is dropped, merged or added in constant time.
-
-    A turn's position is its index in the caller's messages; an added turn gets a fraction.
-    """
-
+    # True while a general rule runs. Any other reader has closed messages opened for it.
+    sees_only_open = False
     # Offline, there is no reply to restore a name in, and no rejection to wait for.
     is_offline = True
     rules_off: Container[str] = ()
 
-    def __init__(self, request: Json, format: Format, view: Any, flags: Flags) -> None:
+    def __init__(self, request: Json, format: Format, view: Any, doubts: Iterable[int]) -> None:
+        """`view` has the messages in Converse's shape."""
         self.request = request
         self.format = format
         self.fields = request  # the top level, replaced whenever it changes
         self.real_names: dict[str, str] = {}  # by alias
-        self.flags = flags
-        self._messages: Any = request.get("messages", ())
-        if not isinstance(self._messages, (list, tuple)):
+        self.documents: list[Block] = []  # all that have been opened, whatever became of them
+        self._given: Any = request.get("messages", ())
+        if not isinstance(self._given, (list, tuple)):
             raise Malformed("messages")
+        self.length = len(self._given)
         self._view = view
-        self._turns: dict[float, Turn] = {}
-        self._trimmed: dict[int, Json] = {}  # unopened messages, less their first block
-        self._replacements: dict[Turn, dict[Block, Sequence[Block]]] = {}
-        # Links by position, for the few places where the neighbour is not one index away.
-        self._next: dict[float, float] = {}
-        self._previous: dict[float, float] = {}
-        self.length = len(self._messages)
+        self._kinds_opened: set[str] = set()
+        self._last_found = 0
+        self._lists: dict[int, Turn] = {}
+        # Each item is a turn, or the indices of a closed stretch.
+        self._items: list[Turn | range] = self._split(range(self.length), sorted(doubts))
+        for index in (TOOLS_INDEX, SYSTEM_INDEX):
+            if index in doubts:
+                self._list(index)
+        self._open_turns: list[Turn] | None = None
 
     # Finding turns and blocks
 
     @property
     def tools(self) -> Turn:
-        return self.turn(TOOLS)
+        return self._list(TOOLS_INDEX)
 
     @property
     def system(self) -> Turn:
-        return self.turn(SYSTEM)
+        return self._list(SYSTEM_INDEX)
 
-    def turn(self, position: float) -> Turn:
-        turn = self._turns.get(position)
-        if turn is None:
-            index = int(position)
-            turn = self._turns[position] = (
-                self.format.read_message(self._messages[index], index)
-                if index >= 0
-                else self.format.read_list(self.request, index)
-            )
-            if index in self._trimmed:
-                del self._trimmed[index], turn.blocks[0]
-        while turn.merged_into:
-            turn = turn.merged_into
-        return turn
-
-    def flagged(self, *names: str) -> list[Turn]:
-        """The turns that bear one of these flags, in order."""
-        return self._living([at for name in names for at in self.flags.get(name, ())])
-
-    def changed_or_flagged(self, *names: str) -> list[Turn]:
-        """For a fault that other repairs can cause: also every turn that a rule has opened."""
-        return self._living([*self._turns, *(at for n in names for at in self.flags.get(n, ()))])
-
-    def find(self, *kinds: str, turns: Iterable[Turn] | None = None) -> list[Found]:
-        """The blocks of these kinds, inside results too, in order: all, or those in `turns`."""
-        found = []
-        for turn in self._holding(kinds) if turns is None else turns:
-            for block in turn.blocks:
-                if block.kind in kinds:
-                    found.append((turn, block))
-                for part in block.parts:
-                    if part.kind in kinds:
-                        found.append((turn, part))
-        return found
-
-    def beside_the_same_role(self) -> list[Turn]:
-        """At least every message that is followed by one with its own role."""
-        return self._where(lambda message, following: message["role"] == following["role"])
-
-    def with_company(self) -> list[Turn]:
-        """At least every message with several blocks, or followed by one with its own role."""
-        return self._where(
-            lambda message, following: (
-                message["role"] == following["role"] or len(message["content"] or ()) > 1
-            )
-        )
+    def turns(self) -> list[Turn]:
+        """The tools, the system prompt and the messages. A general rule gets the open ones."""
+        if not self.sees_only_open:
+            self.open_all()
+        return self._open()
 
     def messages(self) -> list[Turn]:
-        """Every message. This opens them all."""
-        return self._living([*range(self.length), *(at for at in self._turns if at > SYSTEM)])
+        return self.turns()[len(self._lists) :]
 
-    def all_turns(self) -> list[Turn]:
-        """The tools, the system prompt and every message."""
-        return [self.tools, self.system, *self.messages()]
+    def find(
+        self, *kinds: str, turns: Iterable[Turn] | None = None, any_role: bool = False
+    ) -> list[Found]:
+        """The blocks of these kinds, inside results too, in order.
+
+        Messages from neither user nor assistant are passed over, unless `any_role` is set.
+        """
+        if turns is None:
+            if not self.sees_only_open:
+                self.open_holders(*kinds)
+                self._open_lists()
+            turns = self._open()
+        found = []
+        for turn in turns:
+            if any_role or turn.role in _SEARCHED:
+                for block in turn.blocks:
+                    if block.kind in kinds:
+                        found.append((turn, block))
+                    for part in block.parts:
+                        if part.kind in kinds:
+                            found.append((turn, part))
+        return found
 
     def first(self) -> Turn | None:
-        return self._at(self._next.get(SYSTEM, 0))
+        return self._beside(-1, +1)
 
     def last(self) -> Turn | None:
-        return self._at(self._previous.get(self.length, self.length - 1))
-
-    def after(self, turn: Turn) -> Turn | None:
-        return self._at(self._next.get(turn.position, turn.position + 1))
+        return self._beside(len(self._items), -1)
 
     def before(self, turn: Turn) -> Turn | None:
-        return self._at(self._previous.get(turn.position, turn.position - 1))
+        return self._beside(self._place(turn), -1)
 
-    def spoken_after(self, turn: Turn) -> Turn | None:
-        """The next user or assistant turn. Other roles do not part a call from its result."""
-        return _nearest_speaker(turn, self.after)
+    def after(self, turn: Turn) -> Turn | None:
+        return self._beside(self._place(turn), +1)
 
-    def spoken_before(self, turn: Turn) -> Turn | None:
-        return _nearest_speaker(turn, self.before)
+    def starts_with(self, turn: Turn) -> bool:
+        return self._items[0] is turn
+
+    def role_at(self, index: int) -> object:
+        """In the caller's own request."""
+        return dig(self._given[index], "role")
+
+    # Opening more, for a fault that reaches across the history
+
+    def open_holders(self, *kinds: str) -> None:
+        """Open every message that has a block of one of these kinds."""
+        if wanted := set(kinds) - self._kinds_opened:
+            self._kinds_opened |= wanted
+            self._open_where(lambda stretch: [n for n in stretch if _holds(self._view[n], wanted)])
+
+    def open_all(self) -> None:
+        self._open_lists()
+        self._open_where(lambda stretch: stretch)
 
     # The fields beside the lists
 
@@ -145,137 +136,116 @@ class Draft:
 
     def native(self, *keys: str) -> Keys:
         """The place of one of the model's own fields."""
-        return (*self.format.native, *keys)
+        return keys if self.format.is_anthropic else ("additionalModelRequestFields", *keys)
 
-    def uses_managed_prompt(self) -> bool:
-        """Whether Bedrock puts a stored prompt's messages and tools ahead of ours."""
-        model_id = self.fields.get("modelId")
-        return isinstance(model_id, str) and model_id.startswith("arn:") and ":prompt/" in model_id
+    # Changing turns
 
-    # Changing blocks and turns
-
-    def replace(self, turn: Turn, block: Block, *new: Block) -> None:
-        """Put these blocks, or none, in the place of one, inside a result too.
-
-        It takes effect at `settle`, which runs when the rule ends or next looks for turns.
-        """
-        if turn in self._replacements:
-            self._replacements[turn][block] = new
-        else:
-            self._replacements[turn] = {block: new}
-
-    def drop_kind(self, kind: str, role: str) -> list[str | Block]:
-        """Drop every block of one kind from one role's messages. Returns where they were.
-
-        Opening a message costs several times as much as this, which matters when all are concerned.
-        So the usual one, with that block first and only text and calls after it, is only copied.
-        """
-        copies, others = walks.without_first(self._view, kind, role, {*self._turns, *self._trimmed})
-        if self._view is not self._messages:  # they are in another format
-            copies, others = {}, [*copies, *others]
-        self._trimmed.update(copies)
-        dropped: list[str | Block] = [f"messages.{index}.content.0" for index in copies]
-        for turn, block in self.find(kind, turns=self._living([*self._turns, *others])):
-            if turn.role == role:
-                self.replace(turn, block)
-                dropped.append(block)
-        return dropped
-
-    def settle(self) -> None:
-        for turn, replacements in self._replacements.items():
-            blocks: list[Block] = []
-            for block in turn.blocks:
-                if block in replacements:
-                    if new := replacements[block]:
-                        blocks += new
-                        self.flag(turn, *[each.kind for each in new])
-                    continue
-                blocks.append(block)
-                if block.kind == "cachePoint":
-                    self.flag(turn, "cachePoint")
-                elif block.parts and not replacements.keys().isdisjoint(block.parts):
-                    parts = (replacements.get(part, (part,)) for part in block.parts)
-                    block.parts = [part for each in parts for part in each]
-                    self.flag(turn, "toolResult", *[part.kind for part in block.parts])
-            turn.blocks = blocks
-            if not blocks:
-                self.flag(turn, EMPTY)
-        self._replacements.clear()
-
-    def flag(self, turn: Turn, *names: str) -> None:
-        """Have later rules look at something that the scan did not see in this turn."""
-        flag(self.flags, turn.position, *names)
+    def add(self, after: Turn | None, role: str, blocks: list[Block]) -> Turn:
+        """Put a new turn after this one, or first."""
+        source = {"role": role, "content": None}
+        turn = Turn(role, blocks, blocks[0].path, after.index if after else -1, source)
+        place = self._place(after) + 1 if after else 0
+        self._splice(place, place, [turn])
+        return turn
 
     def drop(self, turn: Turn) -> None:
-        turn.gone = True
-        position = turn.position
-        left = self._previous.get(position, position - 1)
-        right = self._next[left] = self._next.get(position, position + 1)
-        self._previous[right] = left
+        place = self._place(turn)
+        self._splice(place, place + 1, [])
 
     def merge(self, earlier: Turn, later: Turn) -> None:
         earlier.blocks += later.blocks
         if len(later.source) > 2:  # it has fields beside role and content
             earlier.source = {**later.source, **earlier.source}
-        later.merged_into = earlier
         self.drop(later)
-
-    def add(self, after: Turn | None, role: str, blocks: list[Block]) -> Turn:
-        """Put a new turn after this one, or first."""
-        left = after.position if after else SYSTEM
-        right = self._next.get(left, left + 1)
-        position = (left + min(right, floor(left) + 1)) / 2
-        while position in self._turns:  # held by a turn that was added and dropped again
-            position = (left + position) / 2
-        source = {"role": role, "content": None}
-        turn = self._turns[position] = Turn(role, blocks, blocks[0].path, position, source)
-        self._next.update({left: position, position: right})
-        self._previous.update({position: left, right: position})
-        self.flag(turn, *[block.kind for block in blocks])
-        return turn
 
     def finish(self) -> Json:
         """The repaired request. It shares all that is unchanged with the caller's."""
-        fields, given, write = self.fields, self._messages, self.format.write_message
-        if self._trimmed:
-            given = list(map(self._trimmed.get, count(), given))
+        fields = self.fields
+        for turn in self._lists.values():
+            fields = self.format.write_list(fields, turn)
         messages: list[Json] = []
-        copied = 0
-        for position in sorted(self._turns):
-            turn = self._turns[position]
-            if position <= SYSTEM:
-                fields = self.format.write_list(fields, turn)
+        for item in self._items:
+            if isinstance(item, range):
+                messages += self._given[item.start : item.stop]
+            else:
+                messages.append(self.format.write_message(item))
+        return fields if is_same(messages, self._given) else {**fields, "messages": messages}
+
+    # The list itself
+
+    def _open(self) -> list[Turn]:
+        if self._open_turns is None:
+            lists = [self._lists[index] for index in sorted(self._lists)]
+            self._open_turns = lists + [item for item in self._items if isinstance(item, Turn)]
+        return self._open_turns
+
+    def _list(self, index: int) -> Turn:
+        if index not in self._lists:
+            self._lists[index] = self.format.read_list(self.request, index)
+            self._open_turns = None
+        return self._lists[index]
+
+    def _open_lists(self) -> None:
+        self._list(TOOLS_INDEX)
+        self._list(SYSTEM_INDEX)
+
+    def _splice(self, start: int, stop: int, items: Iterable[Turn | range]) -> None:
+        self._items[start:stop] = items
+        self._open_turns = None
+
+    def _open_where(self, choose: Callable[[range], Iterable[int]]) -> None:
+        items: list[Turn | range] = []
+        for item in self._items:
+            items += self._split(item, choose(item)) if isinstance(item, range) else [item]
+        self._splice(0, len(self._items), items)
+
+    def _split(self, stretch: range, wanted: Iterable[int]) -> list[Turn | range]:
+        """A closed stretch, with the rounds of the wanted messages opened."""
+        items: list[Turn | range] = []
+        done = stretch.start
+        for index in wanted:
+            if not done <= index < stretch.stop:
                 continue
-            if position > copied:
-                messages += given[copied : ceil(position)]
-            copied = floor(position) + 1
-            if not turn.gone:
-                messages.append(write(turn))
-        messages += given[copied:]
-        return fields if is_same(messages, self._messages) else {**fields, "messages": messages}
+            start, stop = index, index + 1
+            while start > done and not self._starts_round(start):
+                start -= 1
+            while stop < stretch.stop and not self._starts_round(stop):
+                stop += 1
+            if start > done:
+                items.append(range(done, start))
+            turns = [self.format.read_message(self._given[n], n) for n in range(start, stop)]
+            self.documents += [block for _, block in self.find("document", turns=turns)]
+            items += turns
+            done = stop
+        if done < stretch.stop:
+            items.append(range(done, stretch.stop))
+        return items
 
-    def _holding(self, kinds: tuple[str, ...]) -> list[Turn]:
-        """At least every turn with a block of these kinds."""
-        positions = [*self._turns, *((TOOLS, SYSTEM) if "cachePoint" in kinds else ())]
-        for kind in kinds:
-            positions += [*self.flags.get(kind, ()), *walks.holding(self._view, self.flags, kind)]
-        return self._living(positions)
+    def _starts_round(self, index: int) -> bool:
+        return self.role_at(index) == ASSISTANT and self.role_at(index - 1) == USER
 
-    def _where(self, test: Callable[[Json, Json], bool]) -> list[Turn]:
-        # A turn that a rule has opened may have changed, and so may its neighbour's company.
-        opened = [at for at in self._turns if at > SYSTEM]
-        neighbours = [ceil(at) - 1 for at in opened if at > 0]
-        return self._living([*opened, *neighbours, *walks.passing(self._view, test)])
+    def _beside(self, place: int, step: int) -> Turn | None:
+        """The turn next to this place. If that is closed, it is opened."""
+        place += step
+        if not 0 <= place < len(self._items):
+            return None
+        items = [self._items[place]]
+        if isinstance(stretch := items[0], range):
+            items = self._split(stretch, [stretch[0] if step > 0 else stretch[-1]])
+            self._splice(place, place + 1, items)
+        turn = items[0] if step > 0 else items[-1]
+        assert isinstance(turn, Turn)
+        return turn
 
-    def _at(self, position: float) -> Turn | None:
-        return self.turn(position) if SYSTEM < position < self.length else None
-
-    def _living(self, positions: list[float]) -> list[Turn]:
-        if self._replacements:
-            self.settle()
-        # Sorted by where each turn is now: a merged one has moved up.
-        turns = sorted({*map(self.turn, positions)}, key=_by_position)
-        return [turn for turn in turns if not turn.gone]
+    def _place(self, turn: Turn) -> int:
+        """Searches outwards from the last place found, so that a rule's walk takes linear time."""
+        reach = 8
+        while True:
+            start, stop = max(0, self._last_found - reach), self._last_found + reach
+            if turn in self._items[start:stop] or (start == 0 and stop >= len(self._items)):
+                self._last_found = self._items.index(turn, start, stop)
+                return self._last_found
+            reach *= 4
 
 
 def is_same(items: list[Any], given: Any) -> bool:
@@ -283,8 +253,11 @@ def is_same(items: list[Any], given: Any) -> bool:
     return given is not None and len(items) == len(given) and all(map(is_, items, given))
 
 
-def _nearest_speaker(turn: Turn, step: Callable[[Turn], Turn | None]) -> Turn | None:
-    found = step(turn)
-    while found and found.role not in SPEAKERS:
-        found = step(found)
-    return found
+def _holds(message: Json, kinds: set[str]) -> bool:
+    """For a message that the scan has found sound."""
+    for block in message["content"]:
+        if not kinds.isdisjoint(block):
+            return True
+        if (result := block.get("toolResult")) and _holds(result, kinds):
+            return True
+    return False

@@ -7,7 +7,6 @@ from base64 import b64encode
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
-from math import isfinite
 from typing import Any
 
 from .files import Base64
@@ -48,21 +47,6 @@ def distinct_fields(pairs: list[tuple[str, Any]]) -> Json:
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise RepeatedKey(key)
     return fields
-
-
-def is_json(value: Any) -> bool:
-    """Whether a value is JSON as it stands. It errs towards no, for subclasses."""
-    kind = type(value)
-    if kind is dict:
-        for key, item in value.items():
-            if type(key) is not str or (type(item) is not str and not is_json(item)):
-                return False
-        return True
-    if kind is list:
-        return all(map(is_json, value))
-    if kind is float:
-        return isfinite(value)
-    return kind is str or kind is int or kind is bool or value is None or kind is LongNumber
 
 
 def _write_number(value: Any) -> str:

@@ -1,7 +1,6 @@
 """What Bedrock's API allows. Not read from botocore: old releases hold obsolete patterns."""
 
 import re
-from enum import Enum, auto
 from typing import NamedTuple
 
 NAME_LENGTH = 64
@@ -49,17 +48,6 @@ class Limits(NamedTuple):
 
 
 CONVERSE_LIMITS = Limits(is_tool_name, is_tool_name, is_tool_id)
-
-
-class Shape(Enum):
-    """Shapes that Converse refuses and that another format may take."""
-
-    WHITESPACE = auto()  # in a text block beside other content, or in the system prompt
-    EMPTY_RESULT = auto()  # that is not an error
-    EMPTY_FINAL_REPLY = auto()
-    EMPTY_TOOL_LIST = auto()
-    EMPTY_DESCRIPTION = auto()
-    CACHE_POINT_IN_RESULT = auto()
 
 
 def can_be_cached(kind: str | None) -> bool:

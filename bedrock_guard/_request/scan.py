@@ -1,272 +1,219 @@
-"""The one walk over every request. It repairs nothing: it tells the rules where to look.
+"""The one walk over every request. It repairs nothing, and says only which messages are in doubt.
 
-Plain text, calls, results, reasoning, attachments, cache points and tool specs pass. Any other
-block is flagged under its kind. A flag means "worth a look": only a rule decides on a fault.
-The loops are flat because a function call per block would double the cost of the guard.
+The general rules see no other message, so whatever is not known to be sound must be in doubt.
+tests/test_scan.py holds it to that. The loops are flat because a function call for each block
+would double the cost of a clean call.
 
 A deep scan also looks for the values that botocore's validator would refuse.
 """
 
+from math import isfinite
 from typing import Any
 
-from .blocks import ATTACHMENTS, KINDS
-from .exact_json import is_json
-from .files import is_plain_file
-from .format import SYSTEM, TOOLS, Flags
+from .files import ATTACHMENTS, is_plain_file
 from .limits import Limits, can_be_cached, is_document_name
-from .values import Json
+from .values import Json, is_managed_prompt
 
-EMPTY = "a message with no content"
-OPENING = "a first message that is not the user's"
-BLANK_SYSTEM = "a blank system block"
-UNANSWERED = "calls that the next message does not answer one to one"
-REPEATED_CALL = "two calls with one id"
-CALL_ID, CALL_NAME, CALL_INPUT = "a call's id", "a call's name", "a call's input"
-SPEC_NAME = "a declared tool's name"
-STRAY = "a result that the last message did not ask for"
-LATE_RESULT = "other content where a result is due"
-LATE_TEXT = "text after a call"
-OTHER_ROLE = "a message from neither user nor assistant"
-NO_TOOLS = "tool blocks, and perhaps no tools"
-STORED = "a value that storage or stream assembly left behind"
-NOT_JSON = "such a value, in a tool's input or result alone"
-BLOB = "a blob that may not be bytes"
-UNSIGNED = "reasoning with no signature"
-EXTRA_KEY = "a block with more keys than it needs"
-SOME_ATTACHMENT = "an attachment, anywhere"  # this one lists no positions
+# The two lists that a model reads ahead of the messages can be in doubt too.
+TOOLS_INDEX, SYSTEM_INDEX = -2, -1
 
-FOR_ANY_FAULT = (
-    *(kind for kind in KINDS if kind != "toolSpec"),
-    *(EMPTY, UNANSWERED, REPEATED_CALL, CALL_ID, CALL_NAME, CALL_INPUT, STRAY),
-    *(LATE_RESULT, LATE_TEXT, STORED, BLOB, UNSIGNED),
-)
-FLAGS = {
-    *FOR_ANY_FAULT,
-    *("toolSpec", NOT_JSON, OPENING, BLANK_SYSTEM, SPEC_NAME, OTHER_ROLE, NO_TOOLS, EXTRA_KEY),
-}
-
-_USER_KINDS = ("text", "toolResult")
-_ASSISTANT_KINDS = ("text", "toolUse", "reasoningContent")
-WRONG_TYPE = (AttributeError, KeyError, TypeError, RecursionError)
+WRONG_SHAPE = (AttributeError, KeyError, TypeError, RecursionError)
 
 
-def scan(request: Json, limits: Limits, deep: bool, flags: Flags) -> Flags:
-    names: dict[str, bool] = {}  # whether each tool name seen is valid
-    if "toolConfig" in request:
-        _scan_tools(request["toolConfig"], limits, names, flags)
-    if "system" in request:
-        _scan_system(request["system"], deep, flags)
-    messages = request.get("messages")
-    if isinstance(messages, (list, tuple)):
-        _scan_messages(messages, limits, deep, names, flags)
-    if "toolConfig" not in request and (names or "toolUse" in flags or STRAY in flags):
-        flags[NO_TOOLS] = []
-    return flags
-
-
-def flag(flags: Flags, position: float, *names: str) -> None:
-    for name in names:
-        if name in flags:
-            flags[name].append(position)
-        else:
-            flags[name] = [position]
-
-
-def _scan_tools(config: Any, limits: Limits, names: dict[str, bool], flags: Flags) -> None:
-    is_name = limits.is_spec_name
+def scan(request: Json, limits: Limits, deep: bool) -> set[int]:
+    """The indices of the messages that are in doubt."""
+    doubts: set[int] = set()
+    has_tools = "toolConfig" in request
     try:
-        tools = config["tools"]
-        if not len(tools) or tools[0].get("cachePoint") is not None:
-            flag(flags, TOOLS, "toolSpec", "cachePoint", NO_TOOLS)
-        for tool in tools:
-            if spec := tool.get("toolSpec"):
-                name, schema = spec["name"], spec["inputSchema"]["json"]
-                if (
-                    name in names
-                    or not (spec.get("description", True) and schema.get("type"))
-                    or schema.get("properties", True) is None
-                ):
-                    flags["toolSpec"] = [TOOLS]
-                names[name] = valid = is_name[name]
-                if not valid:
-                    flags[SPEC_NAME] = [TOOLS]
-    except WRONG_TYPE:
-        flag(flags, TOOLS, "toolSpec", SPEC_NAME)
-
-
-def _scan_system(system: Any, deep: bool, flags: Flags) -> None:
+        if has_tools and not _are_sound_tools(request["toolConfig"]["tools"], limits):
+            doubts.add(TOOLS_INDEX)
+    except WRONG_SHAPE:
+        doubts.add(TOOLS_INDEX)
     try:
-        if len(system) and system[0].get("cachePoint") is not None:
-            flag(flags, SYSTEM, "cachePoint")
-        for block in system:
-            text = block.get("text", "other kinds pass")
-            if not text or text.isspace():
-                flag(flags, SYSTEM, BLANK_SYSTEM, "cachePoint")
-            if deep and (len(block) != 1 or ("text" not in block and _holds_null(block))):
-                flag(flags, SYSTEM, STORED)
-    except WRONG_TYPE:
-        flag(flags, SYSTEM, BLANK_SYSTEM, STORED)
+        if "system" in request and not _is_sound_system(request["system"], deep):
+            doubts.add(SYSTEM_INDEX)
+    except WRONG_SHAPE:
+        doubts.add(SYSTEM_INDEX)
+    if isinstance(messages := request.get("messages"), (list, tuple)):
+        may_call = has_tools or is_managed_prompt(request)
+        _scan_messages(messages, limits, may_call, deep, doubts)
+    return doubts
+
+
+def _are_sound_tools(tools: Any, limits: Limits) -> bool:
+    if not len(tools) or tools[0].get("cachePoint") is not None:  # len() refuses a file
+        return False
+    is_name, names = limits.is_spec_name, set()
+    for tool in tools:
+        if spec := tool.get("toolSpec"):
+            name, schema = spec["name"], spec["inputSchema"]["json"]
+            if name in names or not (is_name[name] and spec.get("description", True)):
+                return False
+            if not schema["type"] or schema.get("properties", True) is None:
+                return False
+            names.add(name)
+        elif not (tool.get("cachePoint") or tool.get("systemTool")):
+            return False
+    return True
+
+
+def _is_sound_system(system: Any, deep: bool) -> bool:
+    if len(system) and system[0].get("cachePoint") is not None:
+        return False
+    for block in system:
+        if deep and len(block) != 1:
+            return False
+        if (text := block.get("text")) is None:
+            if not _is_sound_extra(*_only_item(block), deep):
+                return False
+        elif not text or text.isspace():
+            return False
+    return True
 
 
 def _scan_messages(
-    messages: Any, limits: Limits, deep: bool, names: dict[str, bool], flags: Flags
+    messages: Any, limits: Limits, may_call: bool, deep: bool, doubts: set[int]
 ) -> None:
-    if not messages:
-        flags[EMPTY] = []
-    elif not isinstance(messages[0], dict) or messages[0].get("role") != "user":
-        flag(flags, 0, OPENING)
-
-    is_id, is_name = limits.is_tool_id, limits.is_call_name
+    doubt, is_id, is_name = doubts.add, limits.is_tool_id, limits.is_call_name
+    if not messages or not isinstance(messages[0], dict) or messages[0].get("role") != "user":
+        doubt(0)
     open_calls: set[str] = set()
     documents: set[str] = set()  # their names
-    asked_at, examined = 0, -1
+    examined = -1
     for index, message in enumerate(messages):
         try:
             role, content = message["role"], message["content"]
-            if not len(content):  # len() also keeps us from reading a file or a generator
-                flag(flags, index, EMPTY)
+            if not len(content):
+                doubt(index)
 
             if role == "user":
                 for block in content:
                     if deep and len(block) != 1:
-                        flag(flags, index, STORED)
+                        doubt(index)
                     if (text := block.get("text")) is not None:
-                        if not text or text.isspace():
-                            flag(flags, index, "text")
-                        if open_calls:
-                            flag(flags, index, LATE_RESULT)
+                        if not text or text.isspace() or open_calls:
+                            doubt(index)
                     elif (result := block.get("toolResult")) is not None:
-                        try:
-                            open_calls.remove(result["toolUseId"])
-                        except KeyError:
-                            flag(flags, index, STRAY)
+                        open_calls.remove(result["toolUseId"])
                         parts = result["content"]
-                        if not len(parts):
-                            flag(flags, index, "toolResult")
+                        if not len(parts) or (deep and None in result.values()):
+                            doubt(index)
                         for part in parts:
+                            if deep and len(part) != 1:
+                                doubt(index)
                             if (text := part.get("text")) is not None:
                                 if not text or text.isspace():
-                                    flag(flags, index, "toolResult", "json")
-                            elif not isinstance(value := part.get("json"), dict):
-                                _scan_other_part(part, index, documents, flags)
-                            elif deep and not is_json(value):
-                                flag(flags, index, NOT_JSON)
-                            if deep and len(part) != 1:
-                                flag(flags, index, STORED)
-                        if deep and len(result) != 2 and None in result.values():
-                            flag(flags, index, STORED)
-                    else:
-                        if open_calls:
-                            flag(flags, index, LATE_RESULT)
-                        if examined != index:
-                            examined = index
-                            _scan_other_kinds(content, index, _USER_KINDS, deep, documents, flags)
+                                    doubt(index)
+                            elif isinstance(value := part.get("json"), dict):
+                                if deep and not is_json(value):
+                                    doubt(index)
+                            elif not _is_sound_file(*_only_item(part), documents):
+                                doubt(index)
+                    elif open_calls:
+                        doubt(index)
+                    elif examined != index:
+                        examined = index
+                        if not _are_sound_extras(content, ("toolResult",), deep, documents):
+                            doubt(index)
                 if open_calls:
-                    flag(flags, asked_at, UNANSWERED)
+                    doubt(index)
                     open_calls.clear()
 
             elif role == "assistant":
                 if open_calls:
-                    flag(flags, asked_at, UNANSWERED)
+                    doubt(index - 1)
                     open_calls.clear()
-                asked_at = index
                 for block in content:
                     if deep and len(block) != 1:
-                        flag(flags, index, STORED)
+                        doubt(index)
                     if (text := block.get("text")) is not None:
                         if not text or text.isspace():
-                            flag(flags, index, "text")
-                        if open_calls:
-                            flag(flags, index, LATE_TEXT)
+                            doubt(index)
                     elif (call := block.get("toolUse")) is not None:
-                        call_id, name, value = call["toolUseId"], call["name"], call["input"]
-                        if call_id in open_calls:
-                            flag(flags, index, REPEATED_CALL, UNANSWERED)
-                        open_calls.add(call_id)
-                        if not is_id[call_id]:
-                            flag(flags, index, CALL_ID)
-                        if not isinstance(value, dict):
-                            flag(flags, index, CALL_INPUT)
+                        call_id, value = call["toolUseId"], call["input"]
+                        if call_id in open_calls or not (is_id[call_id] and is_name[call["name"]]):
+                            doubt(index)
+                        if not (may_call and isinstance(value, dict)):
+                            doubt(index)
                         if deep and not (len(call) == 3 and is_json(value)):
-                            flag(flags, index, NOT_JSON if len(call) == 3 else STORED)
-                        if not (names.get(name) or names.setdefault(name, is_name[name])):
-                            flag(flags, index, CALL_NAME)
+                            doubt(index)
+                        open_calls.add(call_id)
                     elif (reasoning := block.get("reasoningContent")) is not None:
                         if (thought := reasoning.get("reasoningText")) is None:
-                            if type(reasoning.get("redactedContent")) is not bytes:
-                                flag(flags, index, BLOB, STORED)
-                        elif not thought.get("signature"):
-                            flag(flags, index, UNSIGNED, *((STORED,) if deep else ()))
-                        elif deep and thought["text"] is None:
-                            flag(flags, index, STORED)
+                            if type(reasoning["redactedContent"]) is not bytes:
+                                doubt(index)
+                        elif deep and (thought["text"] is None or None in thought.values()):
+                            doubt(index)
                         if deep and len(reasoning) != 1:
-                            flag(flags, index, BLOB, STORED)
+                            doubt(index)
                     elif examined != index:
                         examined = index
-                        _scan_other_kinds(content, index, _ASSISTANT_KINDS, deep, documents, flags)
+                        scanned = ("toolUse", "reasoningContent")
+                        if not _are_sound_extras(content, scanned, deep, documents):
+                            doubt(index)
 
             else:
-                flag(flags, index, OTHER_ROLE)
-                if deep:
-                    flag(flags, index, STORED)
-        except WRONG_TYPE:
-            flag(flags, index, *FOR_ANY_FAULT)
-            flag(flags, asked_at, UNANSWERED)
+                doubt(index)
+        except WRONG_SHAPE:
+            doubt(index)
             open_calls.clear()
     if open_calls:
-        flag(flags, asked_at, UNANSWERED)
+        doubt(len(messages) - 1)
 
 
-def _scan_other_kinds(
-    content: Any, index: int, seen: tuple[str, ...], deep: bool, documents: set[str], flags: Flags
-) -> None:
-    previous = has_text = None
+def _are_sound_extras(
+    content: Any, scanned: tuple[str, ...], deep: bool, documents: set[str]
+) -> bool:
+    """The rarer blocks of one message: all but text and the kinds that were `scanned`."""
+    kinds: list[str] = []
     for block in content:
-        for kind, body in block.items():
-            if body is None:
-                flag(flags, index, kind, STORED)
-            elif kind == "cachePoint":
-                if not can_be_cached(previous) or (deep and _holds_null(block)):
-                    flag(flags, index, kind, STORED)
-            elif kind in ATTACHMENTS:
-                if kind == "document" and has_text is None:
-                    has_text = any(map(_says_something, content))
-                if not _passes(kind, body, documents, flags) or has_text is False:
-                    flag(flags, index, kind, STORED)
-            elif kind == "toolResult" and kind not in seen:
-                flag(flags, index, *FOR_ANY_FAULT)
-            elif kind not in seen:
-                flag(flags, index, kind)
-                if deep:
-                    flag(flags, index, STORED)
-            previous = kind
-
-
-def _scan_other_part(part: Any, index: int, documents: set[str], flags: Flags) -> None:
-    for kind, body in part.items():
-        if not (kind in ATTACHMENTS and body and _passes(kind, body, documents, flags)):
-            break
-    else:
-        if part:
-            return
-    flag(flags, index, "toolResult", STORED, *part)
-
-
-def _passes(kind: str, attachment: Json, documents: set[str], flags: Flags) -> bool:
-    flags[SOME_ATTACHMENT] = []
-    if kind == "document":
-        name = attachment["name"]
-        is_new = name not in documents
-        documents.add(name)
-        if not (is_new and is_document_name(name)):
+        kind, body = _only_item(block)
+        if body is None:
             return False
-    return is_plain_file(kind, attachment)
+        if kind == "cachePoint" and not (kinds and can_be_cached(kinds[-1])):
+            return False
+        if kind in ATTACHMENTS:
+            if not _is_sound_file(kind, body, documents):
+                return False
+        elif kind != "text" and kind not in scanned and not _is_sound_extra(kind, body, deep):
+            return False
+        kinds.append(kind)
+    return "document" not in kinds or "text" in kinds
 
 
-def _says_something(block: Json) -> bool:
-    text = block.get("text") or " "
-    return not text.isspace()
+def _is_sound_extra(kind: str, body: Any, deep: bool) -> bool:
+    if kind == "cachePoint":
+        return None not in body.values()
+    if kind == "guardContent":
+        return not deep and body.get("image") is None
+    if kind == "citationsContent" and not deep:
+        texts = [part["text"] for part in body["content"]]
+        return bool(texts) and all(text.strip() for text in texts)
+    return False
 
 
-def _holds_null(block: Json) -> bool:
-    return "cachePoint" not in block or None in block["cachePoint"].values()
+def _is_sound_file(kind: str, body: Any, documents: set[str]) -> bool:
+    if kind == "document":
+        if (name := body["name"]) in documents or not is_document_name(name):
+            return False
+        documents.add(name)
+    return kind in ATTACHMENTS and is_plain_file(kind, body)
+
+
+def _only_item(block: Any) -> tuple[str, Any]:
+    return next(iter(block.items())) if len(block) == 1 else ("", None)
+
+
+def is_json(value: Any) -> bool:
+    """Whether a value is JSON as it stands. It errs towards no, for subclasses."""
+    kind = type(value)
+    if kind is dict:
+        for key, item in value.items():
+            if type(key) is not str or (type(item) is not str and not is_json(item)):
+                return False
+        return True
+    if kind is list:
+        return all(map(is_json, value))
+    if kind is float:
+        return isfinite(value)
+    return kind is str or kind is int or kind is bool or value is None

@@ -1,6 +1,7 @@
 """Reads and copies nested dicts. Nothing here changes its argument."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from operator import is_
 from typing import Any
 
 Json = dict[str, Any]
@@ -39,3 +40,31 @@ def texts_in(value: Any, keys_only: bool = False) -> Iterator[str]:
             yield from texts_in(item, keys_only)
     elif isinstance(value, str) and not keys_only:
         yield value
+
+
+def rewrite(value: Any, in_keys: Callable[[str], str], in_values: Callable[[str], str]) -> Any:
+    """With every string rewritten, or `value` itself if nothing changes. No two keys become one."""
+    if isinstance(value, str):
+        text = in_values(value)
+        return value if text == value else text
+    if isinstance(value, dict):
+        fields = {}
+        clashes: dict[str, int] = {}
+        for key, item in value.items():
+            name = wanted = in_keys(key) if isinstance(key, str) else key
+            while name != key and (name in value or name in fields):
+                count = clashes[wanted] = clashes.get(wanted, 0) + 1
+                name = f"{wanted}_{count if count > 1 else ''}"
+            fields[name] = rewrite(item, in_keys, in_values)
+        is_same = fields.keys() == value.keys() and all(map(is_, fields.values(), value.values()))
+        return value if is_same else fields
+    if isinstance(value, (list, tuple)):
+        items = [rewrite(item, in_keys, in_values) for item in value]
+        return value if all(map(is_, items, value)) else items
+    return value
+
+
+def is_managed_prompt(request: Json) -> bool:
+    """Whether Bedrock puts a stored prompt's messages and tools ahead of the request's own."""
+    model_id = request.get("modelId")
+    return isinstance(model_id, str) and model_id.startswith("arn:") and ":prompt/" in model_id

@@ -13,10 +13,8 @@ from .errors import Rejection
 from .helpers import pictures
 from .helpers.markers import Reason, removable, take_out, text_of
 from .helpers.question import last_reply
-from .helpers.quoting import text_for
-from .rule import Answer, Changes, Facts, Finder, Scope, rule
-
-RESIZED = "[the next image was resized from {}x{} to {}x{} pixels]"
+from .helpers.texts import RESIZED, text_for
+from .rule import Answer, Changes, Facts, Reading, Scope, rule
 
 _MANY_IMAGES = 20  # with more, Claude has a lower limit on pixels
 _PAGE = re.compile(rb"/Type\s*/Page\b")
@@ -79,7 +77,7 @@ def image_size(draft: Draft, facts: Facts) -> Changes:
         elif picture:
             image.update(format=picture.format, source={"bytes": picture.data})
             note = RESIZED.format(*picture.old_size, *picture.size)
-            draft.replace(turn, image, text_for(image, note), image)
+            turn.replace(image, text_for(image, note), image)
             yield image, "resized an image to the model's limit"
         else:
             failed.append((turn, image))
@@ -122,7 +120,7 @@ def _pages(document: Block) -> int:
     return len(_PAGE.findall(bytes_of(document.body) or b""))
 
 
-def _at_most(counted: Counted) -> Finder:
+def _at_most(counted: Counted) -> Reading:
     def answers(rejection: Rejection) -> Iterator[Answer]:
         *counts, limit = rejection.numbers
         found = [block for _, block in rejection.sent.find("image", "document")]

@@ -1,51 +1,38 @@
 """Where cache points may stand, and how many. Messages with the role `system` are left alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import Enum, auto
+from typing import NamedTuple
 
-from .._request.blocks import SPEAKERS, Block, Turn
+from .._request.blocks import LISTS, SPEAKERS, TOOLS, Block, Turn
 from .._request.draft import Draft, Found
-from .._request.limits import Shape, can_be_cached
+from .._request.limits import can_be_cached
 from .errors import Rejection
-from .labels import is_non_pdf_document
+from .layout import is_non_pdf_document
 from .rule import Answer, Changes, Facts, rule
 
-
-class Place(Enum):
-    ANYWHERE = auto()
-    IN_TOOLS = auto()
-    AFTER_A_TOOL_BLOCK = auto()
-    AFTER_A_NON_PDF_DOCUMENT = auto()
-    AFTER_A_PDF = auto()
-    AFTER_AN_IMAGE = auto()
-    AFTER_A_VIDEO = auto()
-    LONG_TTL_AFTER_SHORT = auto()
-
-
-@dataclass(frozen=True)
-class Ttl:
-    value: str
-
-
+# Facts: where the model takes no cache point.
+ANYWHERE = "anywhere"
+IN_TOOLS = "in the tools"
+IN_A_RESULT = "inside a result"
+AFTER_A_NON_PDF_DOCUMENT = "after a document that is not a PDF"
 _AFTER = {
-    "toolUse": Place.AFTER_A_TOOL_BLOCK,
-    "toolResult": Place.AFTER_A_TOOL_BLOCK,
-    "document": Place.AFTER_A_PDF,
-    "image": Place.AFTER_AN_IMAGE,
-    "video": Place.AFTER_A_VIDEO,
+    "toolUse": "after a tool block",
+    "toolResult": "after a tool block",
+    "document": "after a PDF",
+    "image": "after an image",
+    "video": "after a video",
 }
+_LONG_TTL_AFTER_SHORT = "a ttl='1h' cache_control block must not come after a ttl='5m'"
 
 
-def _is_ours(turn: Turn) -> bool:
-    return turn.role is None or turn.role in SPEAKERS
+class Ttl(NamedTuple):
+    value: str
 
 
 @rule(
     "cache-point",
     "always",
-    flags=("cachePoint",),
-    assumes=(Shape.CACHE_POINT_IN_RESULT,),
+    assumes=(IN_A_RESULT,),
     errors=[
         "There is nothing available to cache",
         "Cache point cannot be inserted after reasoning block",
@@ -59,7 +46,7 @@ def cache_point(draft: Draft, facts: Facts) -> Changes:
     It is dropped; the one inside a result moves to just after it. In an Anthropic body, a point
     moves to the nearest earlier block that can hold it.
     """
-    for turn in filter(_is_ours, draft.flagged("cachePoint")):
+    for turn in dict(draft.find("cachePoint")):
         kept: list[Block] = []
         moved = None
         for block in turn.blocks:
@@ -69,13 +56,13 @@ def cache_point(draft: Draft, facts: Facts) -> Changes:
                 kept[-1] = block  # one point to a place is enough
             elif can_be_cached(kept[-1].kind if kept else None):
                 kept.append(block)
-            elif draft.format.marks_cache_on_blocks and _move_back(draft, turn, kept, block):
+            elif draft.format.is_anthropic and _move_back(draft, turn, kept, block):
                 yield block, "moved a cache point to an earlier block that can hold it"
             else:
                 yield block, "dropped a cache point that has nothing to cache"
             parts = block.parts
             nested = [part for part in parts if part.kind == "cachePoint"] if parts else None
-            if nested and (Shape.CACHE_POINT_IN_RESULT in facts or parts[0] is nested[0]):
+            if nested and (IN_A_RESULT in facts or parts[0] is nested[0]):
                 block.parts = [part for part in parts if part.kind != "cachePoint"]
                 kept.append(moved := nested[-1])
                 for point in nested:
@@ -84,8 +71,8 @@ def cache_point(draft: Draft, facts: Facts) -> Changes:
 
 
 def _move_back(draft: Draft, turn: Turn, blocks: list[Block], point: Block) -> bool:
-    previous = draft.before(turn) if turn.role else None
-    for earlier in (blocks, previous.blocks if previous and _is_ours(previous) else []):
+    previous = draft.before(turn) if turn.role in SPEAKERS else None
+    for earlier in (blocks, previous.blocks if previous and previous.role in SPEAKERS else []):
         for index in reversed(range(len(earlier))):
             if earlier[index].kind == "cachePoint":
                 return False
@@ -95,25 +82,19 @@ def _move_back(draft: Draft, turn: Turn, blocks: list[Block], point: Block) -> b
     return False
 
 
-def _points(draft: Draft) -> list[Found]:
-    return [found for found in draft.find("cachePoint") if _is_ours(found[0])]
-
-
-def _drop(draft: Draft, points: list[Found], detail: str) -> Changes:
+def _drop(points: list[Found], detail: str) -> Changes:
     for turn, point in points:
-        draft.replace(turn, point)
+        turn.replace(point)
         yield point, detail
 
 
 @rule(
     "unsupported-cache",
     "on-rejection",
-    assumes=(Place.ANYWHERE,),
+    assumes=(ANYWHERE,),
     errors={
-        "You invoked an unsupported model or your request did not allow prompt caching": [
-            Place.ANYWHERE
-        ],
-        "This model doesn't support the cachePoint field": [Place.IN_TOOLS, Place.ANYWHERE],
+        "You invoked an unsupported model or your request did not allow prompt caching": [ANYWHERE],
+        "This model doesn't support the cachePoint field": [IN_TOOLS, ANYWHERE],
     },
 )
 def unsupported_cache(draft: Draft, facts: Facts) -> Changes:
@@ -121,25 +102,25 @@ def unsupported_cache(draft: Draft, facts: Facts) -> Changes:
 
     All cache points are dropped. After the second error, only those in tools go first.
     """
-    points = _points(draft)
-    if Place.ANYWHERE not in facts:
-        points = [found for found in points if found[0] is draft.tools]
-    return _drop(draft, points, "dropped a cache point, as the model has no prompt caching")
+    points = draft.find("cachePoint")
+    if ANYWHERE not in facts:
+        points = [found for found in points if found[0].role == TOOLS]
+    return _drop(points, "dropped a cache point, as the model has no prompt caching")
 
 
-def _places(draft: Draft) -> Iterator[tuple[Found, Place | None]]:
-    for turn in dict(_points(draft)):
+def _places(draft: Draft) -> Iterator[tuple[Found, str | None]]:
+    for turn in dict(draft.find("cachePoint")):
         place = None
         for block in turn.blocks:
             if block.kind == "cachePoint":
-                yield (turn, block), Place.IN_TOOLS if turn is draft.tools else place
+                yield (turn, block), IN_TOOLS if turn.role == TOOLS else place
             elif is_non_pdf_document(block):
-                place = Place.AFTER_A_NON_PDF_DOCUMENT
+                place = AFTER_A_NON_PDF_DOCUMENT
             else:
                 place = _AFTER.get(block.kind)
 
 
-def _place_refused(rejection: Rejection) -> list[Place]:
+def _place_refused(rejection: Rejection) -> list[str]:
     """The places that the points stand in, the one at the error's path first."""
     by_point = {point: place for (_, point), place in _places(rejection.sent) if place}
     places = list(by_point.values())
@@ -148,7 +129,7 @@ def _place_refused(rejection: Rejection) -> list[Place]:
         return places[:1] if rejection.error.match("#/toolConfig/") else places
     named = rejection.named_message("cachePoint")
     first = [place for point, place in by_point.items() if point in named]
-    return [place for place in dict.fromkeys([*first, *places]) if place is not Place.IN_TOOLS]
+    return [place for place in dict.fromkeys([*first, *places]) if place != IN_TOOLS]
 
 
 def _ttls_refused(rejection: Rejection) -> Iterator[Answer]:
@@ -162,11 +143,9 @@ def _ttls_refused(rejection: Rejection) -> Iterator[Answer]:
     assumes=None,
     errors={
         "A maximum of <n> blocks with cache_control may be provided": lambda r: r.numbers,
-        "content.<n>.type: Field required": [Place.AFTER_A_NON_PDF_DOCUMENT],
+        "content.<n>.type: Field required": [AFTER_A_NON_PDF_DOCUMENT],
         "extraneous key [cachePoint] is not permitted": _place_refused,
-        "a ttl='1h' cache_control block must not come after a ttl='5m'": [
-            Place.LONG_TTL_AFTER_SHORT
-        ],
+        _LONG_TTL_AFTER_SHORT: [_LONG_TTL_AFTER_SHORT],
         "Extended TTL prompt caching is only supported for Anthropic models": _ttls_refused,
     },
 )
@@ -177,20 +156,18 @@ def cache_limits(draft: Draft, facts: Facts) -> Changes:
     `ttl`. A `ttl` is never raised, because that costs more.
     """
     misplaced = [found for found, place in _places(draft) if place in facts]
-    yield from _drop(draft, misplaced, "dropped a cache point from a place that the model refuses")
+    yield from _drop(misplaced, "dropped a cache point from a place that the model refuses")
 
     if limits := [fact for fact in facts if isinstance(fact, int)]:
-        surplus = max(0, len(draft.find("cachePoint")) - min(limits))
-        points = sorted(_points(draft), key=lambda found: found[0].role is None)
-        yield from _drop(
-            draft, points[:surplus], "dropped an old cache point, as there were too many"
-        )
+        surplus = max(0, len(draft.find("cachePoint", any_role=True)) - min(limits))
+        points = sorted(draft.find("cachePoint"), key=lambda found: found[0].role in LISTS)
+        yield from _drop(points[:surplus], "dropped an old cache point, as there were too many")
 
     after_short = False
-    for turn, point in draft.find("cachePoint"):
+    for turn, point in draft.find("cachePoint", any_role=True):
         ttl = point.body.get("ttl")
-        is_late = ttl == "1h" and after_short and Place.LONG_TTL_AFTER_SHORT in facts
-        if _is_ours(turn) and (is_late or Ttl(str(ttl)) in facts):
+        is_late = ttl == "1h" and after_short and _LONG_TTL_AFTER_SHORT in facts
+        if turn.role != "system" and (is_late or Ttl(str(ttl)) in facts):
             point.omit("ttl")
             yield point, "dropped a cache point's ttl"
         after_short = after_short or ttl != "1h"

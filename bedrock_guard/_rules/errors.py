@@ -19,6 +19,7 @@ THINKING_EXPECTED = "Expected `thinking` or `redacted_thinking`, but found"
 WRONG_IMAGE_LABEL = "image.format' failed to satisfy constraint"
 WRONG_IMAGE_TYPE = "The detected file MIME type ... does not match the expected type"
 IMAGE_TOO_WIDE = "exceed max allowed size...: <n> pixels"
+BAD_JSON = "The format of the value at ...toolResult.content.<n>.json is invalid"
 ANY_ERROR = "..."
 
 # An error can quote a value of any length, and says what is wrong before or after it.
@@ -112,7 +113,7 @@ def callers_path(error: Error, sent: Draft) -> str | None:
         return None
     message, index, _ = error.path
     blocks = turns[message].blocks
-    if sent.format.marks_cache_on_blocks:
+    if sent.format.is_anthropic:
         blocks = [block for block in blocks if block.kind != "cachePoint"]
     if index is not None and index < len(blocks):
         found, named = blocks[index].path, f"messages.{message}.content.{index}"

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .._request.blocks import Block
+from .._request.blocks import SYSTEM_PROMPT, TOOLS, Block
 from .._request.draft import Draft
-from .._request.scan import CALL_INPUT, EXTRA_KEY
 from .._request.values import dig, without
 from .errors import Rejection
 from .rule import Changes, Facts, rule
 
-_ANY_BLOCK = "*"
+_LEFT_BY_STREAMS = {"index", "partial_json", "parsed_output"}
 # Without one of these, or a document's `citations`, the model would answer another question.
 _PART_OF_THE_QUESTION = {
     "input",
@@ -39,17 +38,10 @@ def _key_named(rejection: Rejection) -> Iterator[ExtraKey]:
         yield ExtraKey("custom" if holders[-1] == "tools" else holders[-1], key)
 
 
-_USUAL = (
-    *(ExtraKey(_ANY_BLOCK, key) for key in ("index", "partial_json", "parsed_output")),
-    ExtraKey("text", "id"),
-)
-
-
 @rule(
     "extra-field",
     "always",
-    flags=(EXTRA_KEY,),
-    assumes=_USUAL,
+    only="anthropic",
     errors={"<word>: Extra inputs are not permitted": _key_named},
 )
 def extra_field(draft: Draft, facts: Facts) -> Changes:
@@ -61,26 +53,26 @@ def extra_field(draft: Draft, facts: Facts) -> Changes:
     `context`, an image's `transformations`, and anything inside `input` or `input_schema`. Where a
     call's input is only in `partial_json`, it is kept as the input.
     """
-    keys: dict[str, set[str]] = {}
+    keys: dict[str, set[str]] = {"text": {"id"}}
     for fact in facts:
         keys.setdefault(fact.holder, set()).add(fact.key)
-    is_usual = facts.issubset(_USUAL)
-    turns = draft.flagged(EXTRA_KEY) if is_usual else draft.all_turns()
-    for turn in turns:
-        if turn.role and (found := keys.get("messages", set()) & turn.source.keys()):
-            turn.source = without(turn.source, *found - {"role", "content"})
+    if facts:
+        draft.open_all()
+    for turn in draft.turns():
+        if found := keys.get("messages", set()) & turn.source.keys() - {"role", "content"}:
+            turn.source = without(turn.source, *found)
             yield turn, "dropped a key that the model does not take"
-        for blocks in (turn.blocks, *(block.parts for block in turn.blocks)):
+        on_any_block = set() if turn.role == TOOLS else _LEFT_BY_STREAMS
+        if turn.role == SYSTEM_PROMPT:
+            on_any_block = on_any_block | keys.get("system", set())
+        for blocks in (list(turn.blocks), *(block.parts for block in turn.blocks if block.parts)):
             for block, following in zip(blocks, [*blocks[1:], None], strict=False):
-                unwanted = set(keys.get(_holder(block), ()))
-                if turn.role and block.kind != "cachePoint":
-                    unwanted |= keys.get(_ANY_BLOCK, set())
-                elif turn.path == "system" and block.kind != "cachePoint":
-                    unwanted |= keys.get("system", set()) | keys.get(_ANY_BLOCK, set())
+                unwanted = keys.get(_holder(block), set())
+                if block.kind != "cachePoint":
+                    unwanted = unwanted | on_any_block
                 if "cache_control" in unwanted and following and following.kind == "cachePoint":
-                    draft.replace(turn, following)
+                    turn.replace(following)
                 if _drop(block, unwanted - {"type"}):
-                    draft.flag(turn, CALL_INPUT)
                     yield block, "dropped a key that the model does not take"
 
 

@@ -1,53 +1,25 @@
-"""What must be said about an attachment: a document's name and text, and an image's label."""
+"""What must be said about an attachment: a document's name, and an image's label."""
 
 import re
 import unicodedata
 from typing import Any
 
-from .._request.blocks import USER, Block
 from .._request.draft import Draft
 from .._request.files import HEAD_LENGTH, IMAGE_FORMATS, bytes_of, file_type
 from .._request.limits import DOCUMENT_CHARACTERS, DOCUMENT_NAME_LENGTH, is_document_name
 from .._request.values import dig, plain_text
 from .errors import WRONG_IMAGE_LABEL, WRONG_IMAGE_TYPE
-from .helpers.quoting import quote_in_label, text_for
+from .helpers.texts import REAL_NAME, quote_in_label, text_for
 from .rule import Changes, Facts, rule
-from .text import holds_text
-
-DOCUMENT_ATTACHED = "[document attached]"
 
 _GUARDRAIL_FORMATS = ("png", "jpeg")
 _LATIN_LETTER = re.compile(r"LATIN (SMALL|CAPITAL) (?:\w+ )+?([A-Z]{1,2})\b")
 
 
-def is_non_pdf_document(block: Block) -> bool:
-    return block.kind == "document" and block.body.get("format") != "pdf"
-
-
-@rule(
-    "document-without-text",
-    "always",
-    flags=("document",),
-    errors=["A text block must be included when using documents"],
-)
-def document_without_text(draft: Draft, facts: Facts) -> Changes:
-    """A user turn has a document and no text. A document inside a result needs none.
-
-    `[document attached]` is added, ahead of any closing cache point.
-    """
-    for turn in draft.flagged("document"):
-        if turn.role == USER and (documents := turn.of("document")) and not holds_text(turn):
-            end = len(turn.blocks)
-            while turn.blocks[end - 1].kind == "cachePoint":
-                end -= 1
-            turn.blocks.insert(end, text_for(documents[0], DOCUMENT_ATTACHED))
-            yield documents[0], f"added the text {DOCUMENT_ATTACHED} beside a document"
-
-
 @rule(
     "document-name",
     "always",
-    flags=("document",),
+    only="converse",
     errors=[
         "The document file name can only contain alphanumeric characters",
         "Messages can't contain duplicate document names",
@@ -60,6 +32,8 @@ def document_name(draft: Draft, facts: Facts) -> Changes:
     text before the document gives its real name. Repeats are numbered across the whole request, and
     the first keeps its name.
     """
+    if draft.documents:
+        draft.open_holders("document")
     taken: set[str] = set()
     last_number: dict[str, int] = {}
     for turn, document in draft.find("document"):
@@ -76,8 +50,8 @@ def document_name(draft: Draft, facts: Facts) -> Changes:
             continue
         document.update(name=name)
         if loses_letters:
-            note = f"[the next document is named {quote_in_label(given, document)}]"
-            draft.replace(turn, document, text_for(document, note), document)
+            note = REAL_NAME.format(quote_in_label(given, document))
+            turn.replace(document, text_for(document, note), document)
         detail = "numbered a repeated document name" if is_valid else "made a document's name valid"
         yield document, detail
 
@@ -107,7 +81,6 @@ def _in_ascii(character: str) -> str:
 @rule(
     "image-format",
     "always",
-    flags=("image", "guardContent"),
     errors=[
         WRONG_IMAGE_LABEL,
         WRONG_IMAGE_TYPE,
@@ -121,8 +94,7 @@ def image_format(draft: Draft, facts: Facts) -> Changes:
     The label is taken from the first bytes if they are PNG, JPEG, GIF or WebP. Otherwise, as for an
     image in S3, only its spelling is fixed.
     """
-    kinds = ("image", "guardContent")
-    for _, block in draft.find(*kinds, turns=draft.flagged(*kinds)):
+    for _, block in draft.find("image", "guardContent"):
         image = block.body if block.kind == "image" else dig(block.body, "image")
         label = _better_label(image)
         if label in (IMAGE_FORMATS if block.kind == "image" else _GUARDRAIL_FORMATS):

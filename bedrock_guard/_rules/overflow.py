@@ -6,18 +6,15 @@ There is no tokenizer here. Sizes are in characters, and the error gives the rat
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
-from .._request.blocks import ASSISTANT, ATTACHMENTS, USER, Block, Turn
+from .._request.blocks import ASSISTANT, USER, Block, Turn
 from .._request.draft import Draft
-from .._request.files import TEXT_FORMATS, size_of
+from .._request.files import ATTACHMENTS, TEXT_FORMATS, size_of
 from .errors import Rejection
 from .helpers.markers import Reason, removable, take_out
 from .helpers.question import has_citations, max_tokens_of
-from .helpers.quoting import quote, text_for
+from .helpers.texts import SHORTENED, TURNS_REMOVED, quote, text_for
 from .rule import Answer, Changes, Facts, Scope, rule
-from .sampling import SMALLEST_BUDGET, lower_max_tokens
-from .thinking import thinking_places
-
-TURNS_REMOVED = "[earlier messages were removed here, as the conversation is too long]"
+from .settings import SMALLEST_BUDGET, lower_max_tokens, thinking_places
 
 _SHARE_OF_WINDOW = 0.75  # the rest is for turns to come
 _BLIND_CUT = 0.65  # for an error with no numbers: the first size that fits is above half
@@ -162,7 +159,7 @@ def context_overflow(draft: Draft, facts: Facts) -> Changes:
 
 
 def _fit(draft: Draft, fit: Fit) -> Changes:
-    turns = [turn for turn in draft.messages() if turn.position < fit.messages - 0.75]
+    turns = [turn for turn in draft.messages() if turn.index < fit.messages]
     turns = _counted(turns, fit.by_bytes)
     excess = _total([draft.tools, draft.system, *turns], fit.by_bytes) - fit.size
     last_user = max((n for n, turn in enumerate(turns) if turn.role == USER), default=0)
@@ -189,12 +186,11 @@ def _shorten(draft: Draft, turns: list[Turn], excess: int) -> Cutting:
         text = "\n".join(p.body if isinstance(p.body, str) else quote(p.body, p) for p in parts)
         half = max(_SHORTEST_RESULT, len(text) - (excess - saved) - 100) // 2
         if (cut := len(text) - 2 * half) >= 99:
-            note = f"\n[{cut} characters were removed here, as the conversation is too long]\n"
+            note = f"\n{SHORTENED.format(cut)}\n"
             before = _size(result, False)
-            draft.replace(turn, parts[0], text_for(parts[0], text[:half] + note + text[-half:]))
+            turn.replace(parts[0], text_for(parts[0], text[:half] + note + text[-half:]))
             for part in parts[1:]:
-                draft.replace(turn, part)
-            draft.settle()
+                turn.replace(part)
             saved += before - _size(result, False)
             yield result, "cut a tool result to its head and tail"
     return saved
@@ -207,7 +203,6 @@ def _mark(draft: Draft, turns: list[Turn], excess: int, by_bytes: bool) -> Cutti
             saved += _size(block, by_bytes) - 4 * _OVERHEAD
             chosen.append((turn, block))
     yield from take_out(draft, chosen, Reason.NO_ROOM)
-    draft.settle()
     return saved
 
 

@@ -1,110 +1,54 @@
 """Every call needs exactly one result, in the very next turn."""
 
 from collections import Counter
-from collections.abc import Iterator
-from enum import Enum, auto
+from collections.abc import Callable
+from itertools import pairwise, takewhile
 
-from .._request.blocks import ASSISTANT, SPEAKERS, USER, Block, Turn
+from .._request.blocks import USER, Block, Turn
 from .._request.draft import Draft
-from .._request.scan import NO_TOOLS, REPEATED_CALL, STRAY, UNANSWERED
-from .errors import NO_RESULT_AFTER_CALL, USER_REASONING
+from .errors import NO_RESULT_AFTER_CALL
 from .helpers.exchanges import (
     Side,
     awaited_calls,
     blocks_of,
     exchanges,
+    gather_answers,
     ids,
     put_answers_first,
-    run_from,
     server_ids,
+    unpaired,
 )
 from .helpers.names import hashed_id, unused
 from .helpers.question import prefill
-from .helpers.quoting import text_for, turn_into_text
+from .helpers.texts import NO_OUTPUT, NO_RESULT, text_for, turn_into_text
 from .rule import RUN, Changes, Facts, rule
-from .text import NO_OUTPUT
 
-NO_RESULT = "[no result was recorded for this tool call]"
+ONE_ID_IN_TWO_TURNS = "`tool_use` ids must be unique"
+UNFINISHED_SERVER_CALL = "a call that Bedrock ran itself, with no result"
 
 _EXPECTED_RESULTS = "Expected toolResult blocks at ... for the following Ids"
 _TOO_MANY_RESULTS = "The number of toolResult blocks at ... exceeds the number of toolUse blocks"
 
 
-class Refuses(Enum):
-    ONE_ID_IN_TWO_TURNS = auto()
-    UNFINISHED_SERVER_CALL = auto()
-
-
-@rule(
-    "misplaced-block",
-    "always",
-    flags=("toolUse", "reasoningContent"),
-    errors=[
-        "User messages cannot contain tool uses",
-        "`tool_use` blocks can only be in `assistant` messages",
-        USER_REASONING,
-    ],
-)
-def misplaced_block(draft: Draft, facts: Facts) -> Changes:
-    """A user turn holds a tool call or reasoning, as summarisers make.
-
-    The call becomes labelled text. The reasoning is dropped.
-    """
-    turns = [turn for turn in draft.flagged("toolUse", "reasoningContent") if turn.role == USER]
-    for asking, answering in exchanges(draft, turns):
-        asked = ids(asking, "toolUse")
-        for turn in answering:
-            if calls := turn.of("toolUse"):
-                turn_into_text(draft, turn, calls)
-                put_answers_first(turn, asked)
-            for call in calls:
-                yield call, "wrote a tool call in a user message as text"
-            for block in turn.of("reasoningContent"):
-                draft.replace(turn, block)
-                yield block, "dropped reasoning from a user message"
-
-
-@rule(
-    "missing-tool-config",
-    "always",
-    flags=(NO_TOOLS,),
-    errors=["The toolConfig field must be defined when using toolUse and toolResult"],
-)
-def missing_tool_config(draft: Draft, facts: Facts) -> Changes:
-    """The history has tool blocks and the request has no tools, as in a summary call.
-
-    Calls and results become labelled text. No dummy tool is added, because models call it. Not with
-    a managed prompt, which brings its own tools.
-    """
-    if "toolConfig" in draft.fields or draft.uses_managed_prompt():
-        return
-    by_turn: dict[Turn, list[Block]] = {}
-    for turn, block in draft.find("toolUse", "toolResult"):
-        if turn.role in SPEAKERS:
-            by_turn.setdefault(turn, []).append(block)
-            yield block, "wrote a tool block as text, as the request declares no tools"
-    for turn, blocks in by_turn.items():
-        turn_into_text(draft, turn, blocks)
-
-
-@rule("split-results", "always", flags=(STRAY,), errors=[_EXPECTED_RESULTS, _TOO_MANY_RESULTS])
+@rule("split-results", "always", only="converse", errors=[_EXPECTED_RESULTS, _TOO_MANY_RESULTS])
 def split_results(draft: Draft, facts: Facts) -> Changes:
     """Calls, or their results, are spread over adjacent messages.
 
     The messages are gathered into one turn, results first, up to the last matching result.
     """
-    back, on = draft.before, draft.after
-    seen: set[Turn] = set()
-    for turn in draft.flagged(STRAY):
-        if turn.role == USER and turn not in seen:
-            answering = run_from(turn, back, USER)[::-1] + run_from(on(turn), on, USER)
-            asking = run_from(draft.spoken_before(answering[0]), back, ASSISTANT)[::-1]
-            seen.update(answering)
-            if asking and len(asking) + len(answering) > 2:
-                yield from _gather(draft, asking, answering)
+    for asking, answering in exchanges(draft, joined=True):
+        if asking and answering and len(asking) + len(answering) > 2:
+            # A message of another role is not gathered, and nor is anything beyond one.
+            asking = _adjacent(asking[::-1], draft.before)[::-1]
+            yield from _gather(draft, asking, _adjacent(answering, draft.after))
 
 
-def _gather(draft: Draft, asking: Side, answering: Side) -> Iterator[tuple[Turn, str]]:
+def _adjacent(side: Side, step: Callable[[Turn], Turn | None]) -> Side:
+    pairs = takewhile(lambda pair: step(pair[0]) is pair[1], pairwise(side))
+    return [side[0], *(turn for _, turn in pairs)]
+
+
+def _gather(draft: Draft, asking: Side, answering: Side) -> Changes:
     # A result goes to the latest call with its id. Earlier messages that get none stay apart:
     # they went out that way before the model's reply followed them.
     unclaimed = Counter(result.id for result in blocks_of(answering, "toolResult"))
@@ -119,29 +63,17 @@ def _gather(draft: Draft, asking: Side, answering: Side) -> Iterator[tuple[Turn,
     for turn in asking[first + 1 :]:
         draft.merge(asking[first], turn)
         yield turn, "gathered a message into the turn that made the tool calls"
-    for turn in gather_answers(draft, answering, ids([asking[first]], "toolUse")):
+    for turn in gather_answers(draft, answering, set(ids([asking[first]], "toolUse"))):
         yield turn, "gathered a message into the turn that answers the tool calls"
-
-
-def gather_answers(draft: Draft, answering: Side, asked: set[object]) -> Side:
-    """Merge the messages up to the last result, results first. Returns those that were merged."""
-    holding = [index for index, turn in enumerate(answering) if ids([turn], "toolResult") & asked]
-    merged = answering[1 : max(holding, default=0) + 1]
-    for turn in merged:
-        draft.merge(answering[0], turn)
-    if merged:
-        put_answers_first(answering[0], asked)
-    return merged
 
 
 @rule(
     "duplicate-tool-id",
     "always",
-    flags=(REPEATED_CALL, STRAY),
     errors={
         "blocks at ... contain duplicate Ids": [RUN],
         "each tool_use must have a single result": [RUN],
-        "`tool_use` ids must be unique": [RUN, Refuses.ONE_ID_IN_TWO_TURNS],
+        ONE_ID_IN_TWO_TURNS: [RUN, ONE_ID_IN_TWO_TURNS],
     },
 )
 def duplicate_tool_id(draft: Draft, facts: Facts) -> Changes:
@@ -150,15 +82,14 @@ def duplicate_tool_id(draft: Draft, facts: Facts) -> Changes:
     Later calls get a new id, and results are paired with them by position. Two results for one call
     become one, with the content of both unless it is identical, and `status` only if they agree.
     """
-    across_turns = Refuses.ONE_ID_IN_TWO_TURNS in facts
-    turns = draft.flagged(REPEATED_CALL, STRAY)
+    across_turns = ONE_ID_IN_TWO_TURNS in facts
     if across_turns:
-        turns = [turn for turn, _ in draft.find("toolUse")]
+        draft.open_holders("toolUse")
     uses: Counter[object] = Counter()
-    for asking, answering in exchanges(draft, turns):
+    for asking, answering in exchanges(draft) if across_turns else unpaired(draft):
         if not across_turns:
             uses.clear()
-        taken = ids(asking, "toolUse")
+        taken = set(ids(asking, "toolUse"))
         new_ids: dict[object, list[object]] = {}
         for call in blocks_of(asking, "toolUse"):
             old = call.id
@@ -182,14 +113,11 @@ def _share_out(draft: Draft, side: Side, new_ids: dict[object, list[object]]) ->
             if call_id != old_id:
                 result.update(toolUseId=call_id)
         if surplus := same[len(call_ids) :]:
-            turn, kept = same[len(call_ids) - 1]
+            _, kept = same[len(call_ids) - 1]
             _combine([kept, *(result for _, result in surplus)])
-            draft.flag(turn, *[part.kind for part in kept.parts])
         for turn, result in surplus:
-            draft.replace(turn, result)
-            draft.flag(turn, "toolResult")
+            turn.replace(result)
             yield result, "merged a second result for one tool call into the first"
-    draft.settle()
     for turn in side[1:]:
         if turn.is_empty() and by_id:  # empty-message has had its turn
             draft.drop(turn)
@@ -211,9 +139,8 @@ def _combine(results: list[Block]) -> None:
 @rule(
     "unanswered-call",
     "always",
-    flags=(UNANSWERED,),
     errors={
-        _EXPECTED_RESULTS: [RUN, Refuses.UNFINISHED_SERVER_CALL],
+        _EXPECTED_RESULTS: [RUN, UNFINISHED_SERVER_CALL],
         NO_RESULT_AFTER_CALL: [RUN],
     },
 )
@@ -225,8 +152,8 @@ def unanswered_call(draft: Draft, facts: Facts) -> Changes:
     call's own message is moved instead. A call that Bedrock ran itself, and that was cut off before
     its result, becomes labelled text once Bedrock has rejected it.
     """
-    for asking, answering in exchanges(draft, draft.flagged(UNANSWERED)):
-        answered = ids(answering, "toolResult")
+    for asking, answering in unpaired(draft):
+        answered = set(ids(answering, "toolResult"))
         misfiled = {block.id: (turn, block) for turn in asking for block in turn.of("toolResult")}
         if facts:
             yield from _unfinished_server_calls(draft, asking, answered | misfiled.keys())
@@ -236,7 +163,7 @@ def unanswered_call(draft: Draft, facts: Facts) -> Changes:
                 continue
             if call.id in misfiled:
                 turn, result = misfiled[call.id]
-                draft.replace(turn, result)
+                turn.replace(result)
                 yield result, "moved a tool result from the assistant's message to the user's"
             else:
                 body = {"toolUseId": call.id, "content": []}
@@ -246,24 +173,20 @@ def unanswered_call(draft: Draft, facts: Facts) -> Changes:
             results.append(result)
         if not results:
             continue
-        # Past a message of another role only to join real results.
-        if answering and (
-            answering[0] is draft.after(asking[-1]) or answered & ids(asking, "toolUse")
-        ):
-            answer = answering[0]
-            answer.blocks[:0] = results
+        if not answering:
+            draft.add(_end_of_calls(draft, asking), USER, results)
+        # Go past a message of another role only to join real results.
+        elif answering[0] is draft.after(asking[-1]) or answered & {*ids(asking, "toolUse")}:
+            answering[0].blocks[:0] = results
         else:
-            answer = draft.add(
-                asking[-1] if answering else _end_of_calls(draft, asking), USER, results
-            )
-        if misfiled:
-            draft.flag(answer, *[part.kind for result in results for part in result.parts])
+            draft.add(asking[-1], USER, results)
 
 
 def _end_of_calls(draft: Draft, asking: Side) -> Turn:
-    """The last of these final turns, short of a prefill or an empty reply, which must stay last."""
-    apart = prefill(draft)
-    return [turn for turn in asking if turn is not apart and not turn.is_empty()][-1]
+    """The last of these turns, short of a prefill or an empty reply, which must stay last."""
+    apart = prefill(draft) if len(asking) > 1 else None
+    said = [turn for turn in asking if turn is not apart and not turn.is_empty()]
+    return (said or asking)[-1]
 
 
 def _unfinished_server_calls(draft: Draft, asking: Side, answered: set[object]) -> Changes:
@@ -277,7 +200,6 @@ def _unfinished_server_calls(draft: Draft, asking: Side, answered: set[object]) 
 @rule(
     "orphan-result",
     "always",
-    flags=(STRAY,),
     errors=[_TOO_MANY_RESULTS, "unexpected `tool_use_id` found in `tool_result` blocks"],
 )
 def orphan_result(draft: Draft, facts: Facts) -> Changes:
@@ -286,8 +208,8 @@ def orphan_result(draft: Draft, facts: Facts) -> Changes:
     The result becomes labelled text in the same turn, after any real results. Its images, videos
     and documents follow it, in a user turn. All else stays inside the label.
     """
-    for asking, answering in exchanges(draft, draft.flagged(STRAY)):
-        asked = ids(asking, "toolUse")
+    for asking, answering in unpaired(draft):
+        asked = set(ids(asking, "toolUse"))
         for side, expected in ((answering, asked), (asking, server_ids(asking))):
             for turn in side:
                 orphans = [result for result in turn.of("toolResult") if result.id not in expected]

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from io import BytesIO
 from zipfile import BadZipFile, ZipFile
 
-from .._request.blocks import ATTACHMENTS, Block
+from .._request.blocks import Block
 from .._request.draft import Draft, Found
-from .._request.files import IMAGE_FORMATS, TEXT_FORMATS, bytes_of, file_type, size_of
+from .._request.files import ATTACHMENTS, IMAGE_FORMATS, TEXT_FORMATS, bytes_of, file_type, size_of
 from .._request.identity import Fingerprint, fingerprint, size_in_fingerprint
 from .._request.values import dig
 from .errors import IMAGE_TOO_WIDE, WRONG_IMAGE_LABEL, WRONG_IMAGE_TYPE, Rejection
 from .helpers import pictures
 from .helpers.markers import Reason, decoded, removable, take_out, text_of
 from .helpers.question import last_reply
-from .rule import Answer, Changes, Facts, Finder, Scope, rule
+from .rule import Answer, Changes, Facts, Reading, Scope, rule
 
 _DOCUMENT_FORMATS = ("pdf", "doc", "docx", "xls", "xlsx", *TEXT_FORMATS)
 _SPELLINGS = {"htm": "html", "markdown": "md", "text": "txt", "plain": "txt"}
@@ -88,8 +88,8 @@ def document_format(draft: Draft, facts: Facts) -> Changes:
     for turn, block in _known(draft, facts):
         label = _true_format(block) if block.kind == "document" else None
         if label in IMAGE_FORMATS:
-            image = block.as_kind("image", {"format": label, "source": block.body["source"]})
-            draft.replace(turn, block, image)
+            image = block.as_kind("image", {"format": label, "source": block.body.get("source")})
+            turn.replace(block, image)
             yield block, "sent a document that is an image as an image"
         elif label and label != block.body.get("format"):
             block.update(format=label)
@@ -141,7 +141,9 @@ def _is_reencoded(block: Block) -> bool:
     return any(block.body.get(key) is not block.original.get(key) for key in ("format", "source"))
 
 
-def _finder(kind: str, reason: Reason, *tests: Callable[[Block], bool]) -> Finder:
+def _finder(
+    kind: str, reason: Reason, *tests: Callable[[Block], bool]
+) -> Callable[[Rejection], Iterator[Answer]]:
     """Finds the refused attachments: by local tests, then by the path, then by guessing."""
 
     def answers(rejection: Rejection) -> Iterator[Answer]:
@@ -231,7 +233,7 @@ def refused_attachment(draft: Draft, facts: Facts) -> Changes:
         yield from take_out(draft, [each for each in refused if refused[each] is reason], reason)
 
 
-def _all(kind: str) -> Finder:
+def _all(kind: str) -> Reading:
     def answers(rejection: Rejection) -> Iterator[Answer]:
         yield Answer(tuple({_place_of(block) for _, block in rejection.sent.find(kind)}))
 

@@ -1,17 +1,17 @@
 """What a rule is."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .._request.blocks import Block, Turn
 from .._request.draft import Draft
-from .._request.format import Timing
-from .._request.scan import FLAGS
+from .._request.format import Format
 from .errors import Rejection
 
-# What rejections have shown, as enums, numbers and small records. Never request content.
+Timing = Literal["always", "on-rejection", "off"]
+# What rejections have shown: wordings, numbers and small records. Never request content.
 Facts = frozenset[Any]
 # A place in the caller's request: a block, a turn, or a path.
 Where = Block | Turn | str
@@ -55,11 +55,10 @@ class Answer(NamedTuple):
     shared_messages: int | None = None
 
 
+RUN = Answer()  # with no new fact
 # The answers to one wording, in the order to try them. A bare fact stands for Answer((fact,)).
 Answers = Iterable[Answer | Hashable]
 Reading = list[Answer | Hashable] | Callable[[Rejection], Answers]
-Finder = Callable[[Rejection], Iterator[Answer]]
-RUN = Answer()  # with no new fact
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,29 +66,27 @@ class Rule:
     name: str
     timing: Timing
     fix: Fix
-    # Bedrock's words, where <n> is a number, <word> a word and ... anything.
     errors: Mapping[str, Reading]
-    # Until an error has asked for it, the rule runs only if the scan raised one of these.
-    flags: tuple[str, ...]
-    # The facts to assume under "always", or None if only an error can supply them.
     assumes: tuple[Hashable, ...] | None
-    # Whether AWS's API model forbids the fault, so that the caller's own request cannot work.
+    only: Literal["converse", "anthropic"] | None
+    anthropic_timing: Timing | None
     is_forbidden: bool
-    # Whether it drops reasoning for an error that the guard's own repairs may have caused.
     risks_reasoning: bool
 
     @property
-    def fault(self) -> str:
-        return self._manual[0]
+    def is_general(self) -> bool:
+        return self.timing == "always"
+
+    def timing_in(self, format: Format) -> Timing | None:
+        """When it runs by default, or None if it does not apply to this format."""
+        if format.is_anthropic:
+            return None if self.only == "converse" else self.anthropic_timing or self.timing
+        return None if self.only == "anthropic" else self.timing
 
     @property
-    def remedy(self) -> str:
-        return self._manual[2]
-
-    @property
-    def _manual(self) -> tuple[str, str, str]:
-        paragraphs = (self.fix.__doc__ or "").split("\n\n")
-        return "\n".join(" ".join(each.split()) for each in paragraphs).partition("\n")
+    def manual(self) -> list[str]:
+        """The fault, and then the repair."""
+        return [" ".join(each.split()) for each in (self.fix.__doc__ or "").split("\n\n")]
 
     def answers(self, wording: str, rejection: Rejection) -> Iterable[Answer]:
         reading = self.errors[wording]
@@ -97,23 +94,37 @@ class Rule:
             yield each if isinstance(each, Answer) else Answer((each,))
 
 
+DECLARED: list[Rule] = []
+
+
 def rule(
     name: str,
     timing: Timing,
     *,
     errors: Mapping[str, Reading] | list[str],
-    flags: tuple[str, ...] = (),
     assumes: tuple[Hashable, ...] | None = (),
+    only: Literal["converse", "anthropic"] | None = None,
+    anthropic_timing: Timing | None = None,
     is_forbidden: bool = False,
     risks_reasoning: bool = False,
 ) -> Callable[[Fix], Rule]:
-    """Declare a rule. The function's docstring is its entry in the manual: fault, then repair."""
-    if unknown := set(flags) - FLAGS:
-        raise ValueError(f"rule {name} waits for flags that the scan never raises: {unknown}")
-    if timing == "always" and not flags:
-        raise ValueError(f"rule {name} runs on every request, so it needs flags")
+    """Declare a rule. The function's docstring is its entry in the manual: fault, then repair.
+
+    errors: Bedrock's words, where <n> is a number, <word> a word and ... anything. In a list, the
+        wording that matched is the fact. A dict gives the answers to each wording.
+    assumes: the facts to take under "always", or None if only an error can supply them. A general
+        rule assumes nothing of an Anthropic body, as Claude's own API takes more.
+    only: the one format that the rule applies to.
+    anthropic_timing: when it runs on an Anthropic body, if that differs.
+    is_forbidden: AWS's API model forbids the fault, so the caller's own request cannot work.
+    risks_reasoning: it drops reasoning for an error that the guard's repairs may have caused.
+    """
     readings: Mapping[str, Reading]
-    readings = errors if isinstance(errors, Mapping) else {wording: [RUN] for wording in errors}
-    return lambda fix: Rule(
-        name, timing, fix, readings, flags, assumes, is_forbidden, risks_reasoning
-    )
+    readings = errors if isinstance(errors, Mapping) else {wording: [wording] for wording in errors}
+
+    def declare(fix: Fix) -> Rule:
+        options = (assumes, only, anthropic_timing, is_forbidden, risks_reasoning)
+        DECLARED.append(Rule(name, timing, fix, readings, *options))
+        return DECLARED[-1]
+
+    return declare

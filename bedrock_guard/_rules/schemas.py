@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Any
 
 from .._request.draft import Draft
 from .._request.values import Json, dig, without
 from .errors import Rejection
-from .helpers.quoting import quote
+from .helpers.texts import MUST_MATCH, quote
 from .rule import Changes, Facts, rule
+
+ANY_STRICT = "strict, on any tool"
 
 _UNIONS = ("allOf", "anyOf", "oneOf")
 _WORDS = {"anyOf": "at least one", "oneOf": "exactly one"}
@@ -38,7 +39,7 @@ def schema_root_union(draft: Draft, facts: Facts) -> Changes:
         schema = {**without(root, *_UNIONS, "required"), "type": "object", "properties": properties}
         if required:
             schema["required"] = required
-        notes = [f"The input must match {how} of: {quote(each, spec)}" for how, each in stated]
+        notes = [MUST_MATCH.format(how, quote(each, spec)) for how, each in stated]
         if notes:
             schema["description"] = " ".join(
                 filter(None, [str(root.get("description", "")), *notes])
@@ -106,10 +107,6 @@ def _add_properties(properties: Json, branches: list[Json], union: str) -> None:
             properties.setdefault(name, each[0] if len(each) == 1 else {"anyOf": each})
 
 
-class Strict(Enum):
-    ANY = auto()
-
-
 @dataclass(frozen=True)
 class Keyword:
     """A schema keyword that a strict tool may not have, or only with a value up to `most`."""
@@ -126,10 +123,10 @@ def _keywords(rejection: Rejection) -> Iterator[Keyword]:
 @rule(
     "strict-tools",
     "off",
-    assumes=(Strict.ANY,),
+    assumes=(ANY_STRICT,),
     errors={
-        "This model doesn't support the strict field": [Strict.ANY],
-        "custom.strict: Extra inputs are not permitted": [Strict.ANY],
+        "This model doesn't support the strict field": [ANY_STRICT],
+        "custom.strict: Extra inputs are not permitted": [ANY_STRICT],
         "custom: For '<word>' type, property '<word>' is not supported": _keywords,
         "custom: For 'array' type, 'minItems' values other than 0 or 1": [Keyword("minItems", 1)],
     },
@@ -141,7 +138,7 @@ def strict_tools(draft: Draft, facts: Facts) -> Changes:
     """
     for spec in draft.tools.of("toolSpec"):
         if "strict" in spec.body and any(
-            fact is Strict.ANY or (spec.body["strict"] and _uses(spec.body["inputSchema"], fact))
+            fact == ANY_STRICT or (spec.body["strict"] and _uses(spec.body["inputSchema"], fact))
             for fact in facts
         ):
             spec.omit("strict")

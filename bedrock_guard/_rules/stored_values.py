@@ -6,23 +6,29 @@ from collections.abc import Mapping, Set
 from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
-from enum import Enum, auto
+from enum import Enum
 from math import isfinite
 from operator import is_
 from typing import Any, SupportsBytes
 from uuid import UUID
 
 from .._request import exact_json
-from .._request.blocks import ATTACHMENTS, KINDS, USER, Block, with_parts
+from .._request.blocks import TOOLS, USER, Block, with_parts
 from .._request.draft import Draft
-from .._request.files import HEAD_LENGTH, TEXT_FORMATS, file_type
-from .._request.scan import BLOB, EMPTY, NOT_JSON, STORED
+from .._request.files import ATTACHMENTS, HEAD_LENGTH, TEXT_FORMATS, file_type
+from .._request.scan import is_json
 from .._request.values import Keys, dig, with_value
 from .errors import ANY_ERROR
-from .helpers.quoting import text_for
+from .helpers.texts import NO_OUTPUT, text_for
 from .rule import Answer, Changes, Facts, Scope, rule
-from .text import NO_OUTPUT
 
+NOT_FINITE = "NaN and the infinities"
+
+# The kinds of block whose bodies have fields.
+_KINDS = (
+    *("toolUse", "toolResult", "reasoningContent", "cachePoint", "guardContent", "searchResult"),
+    *("citationsContent", "toolAddition", "toolRemoval", *ATTACHMENTS),
+)
 _UNKNOWN = "SDK_UNKNOWN_MEMBER"
 # None in these fields is a value, or another rule's business.
 _KEEP_NULL = {
@@ -31,47 +37,42 @@ _KEEP_NULL = {
     "document": ("name",),
     "image": ("format",),
 }
-_TEXT = frozenset([str])
 _LONGEST_INTEGER = 4000  # digits; Python will not write many more
 _DATA_URL = re.compile(rb"\s*data:[^,]{0,200};base64,")
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
-class Numbers(Enum):
-    NOT_FINITE = auto()
-
-
-@rule("null-field", "always", flags=(STORED,), errors=[])
+@rule("null-field", "always", only="converse", errors=[])
 def null_field(draft: Draft, facts: Facts) -> Changes:
     """A block is `{}` or `SDK_UNKNOWN_MEMBER`, or has `None` for an optional field or another kind.
 
     It is dropped, or only that field. So is a message's `content` of `None`. An old botocore has
     already discarded what an unknown member held. An upload of `None` is left to fail.
     """
-    for turn in draft.flagged(STORED):
+    for turn in draft.turns():
+        if turn.role == TOOLS:
+            continue  # a schema can hold None as a value
         if turn.source["content"] is None and not turn.blocks:
-            draft.flag(turn, EMPTY)
+            turn.source = {**turn.source, "content": []}
             yield turn, "read a content of None as empty"
         for block in with_parts(turn.blocks):
-            if block.source is None:
+            if block.source is None or (block.kind in ("text", "json") and len(block.source) == 1):
                 continue
-            body = block.body
-            if block.kind in KINDS and block.kind not in ("text", "json"):
-                body = _without_nulls(body, _KEEP_NULL.get(block.kind, ()))
             if turn.role == USER and not block.in_result and _is_missing_file(block):
                 continue  # or the model would answer about a file that failed to load
+            body = block.body
+            if block.kind in _KINDS:
+                body = _without_nulls(body, _KEEP_NULL.get(block.kind, ()))
             if _holds_nothing(block, body):
-                draft.replace(turn, block)
+                turn.replace(block)
                 yield block, "dropped a block that holds nothing"
             elif body is not block.body or (block.kind and len(block.source) > 1):
                 block.body, block.source = body, None
-                draft.flag(turn, block.kind)
-                draft.replace(turn, block, block)
                 yield block, "dropped fields that hold nothing"
 
 
 def _is_missing_file(block: Block) -> bool:
-    return any(block.source == {kind: None} for kind in ATTACHMENTS)
+    return not block.kind and any(block.source == {kind: None} for kind in ATTACHMENTS)
 
 
 def _holds_nothing(block: Block, body: Any) -> bool:
@@ -82,7 +83,7 @@ def _holds_nothing(block: Block, body: Any) -> bool:
         value is not None for key, value in block.source.items() if key != _UNKNOWN
     ):
         return False
-    return not keys or not keys.isdisjoint((*KINDS, _UNKNOWN))
+    return not keys or not keys.isdisjoint(("text", "json", *_KINDS, _UNKNOWN))
 
 
 def _without_nulls(value: Any, keep: tuple[str, ...] = ()) -> Any:
@@ -105,7 +106,6 @@ def _without_nulls(value: Any, keep: tuple[str, ...] = ()) -> Any:
 @rule(
     "missing-field",
     "always",
-    flags=(STORED,),
     errors=["thinking.thinking: Field required"],
 )
 def missing_field(draft: Draft, facts: Facts) -> Changes:
@@ -115,7 +115,7 @@ def missing_field(draft: Draft, facts: Facts) -> Changes:
     signature is dropped.
     """
     kinds = ("toolUse", "toolResult", "reasoningContent")
-    for turn, block in draft.find(*kinds, turns=draft.flagged(STORED)):
+    for turn, block in draft.find(*kinds):
         thought = block.body.get("reasoningText")
         if block.kind == "toolUse" and "input" not in block.body:
             block.update(input={})
@@ -129,15 +129,15 @@ def missing_field(draft: Draft, facts: Facts) -> Changes:
                 block.update(reasoningText={**thought, "text": ""})
                 yield block, "gave signed reasoning an empty text"
             elif thought.keys() <= {"text", "signature"}:
-                draft.replace(turn, block)
+                turn.replace(block)
                 yield block, "dropped reasoning that holds nothing"
 
 
 @rule(
     "json-value",
     "always",
-    flags=(STORED, NOT_JSON),
-    errors={ANY_ERROR: [Answer((Numbers.NOT_FINITE,), Scope.CONVERSATION)]},
+    only="converse",
+    errors={ANY_ERROR: [Answer((NOT_FINITE,), Scope.CONVERSATION)]},
 )
 def json_value(draft: Draft, facts: Facts) -> Changes:
     """A tool's input or result holds a `Decimal`, date, time, `UUID`, enum, tuple, set or NaN.
@@ -147,11 +147,12 @@ def json_value(draft: Draft, facts: Facts) -> Changes:
     no such form is left to fail. botocore lets NaN and the infinities through, so a guarded client
     makes them strings only after a 400, whatever its text.
     """
-    all_numbers = Numbers.NOT_FINITE in facts or draft.is_offline
-    turns = None if Numbers.NOT_FINITE in facts else draft.flagged(STORED, NOT_JSON)
-    for _, block in draft.find("toolUse", "json", "text", "citationsContent", turns=turns):
+    all_numbers = NOT_FINITE in facts or draft.is_offline
+    if NOT_FINITE in facts:
+        draft.open_holders("toolUse", "json")
+    for _, block in draft.find("toolUse", "json", "text", "citationsContent"):
         given = block.body.get("input") if block.kind == "toolUse" else block.body
-        if (value := _as_json(given, all_numbers)) is not given:
+        if not is_json(given) and (value := _as_json(given, all_numbers)) is not given:
             block.body = {**block.body, "input": value} if block.kind == "toolUse" else value
             yield block, "gave stored values their exact JSON form"
 
@@ -160,11 +161,6 @@ def _as_json(value: Any, all_numbers: bool) -> Any:
     """`value` itself if it is JSON already, or has no JSON form."""
     if isinstance(value, (str, int)) or value is None:
         return value
-    if type(value) is dict and _TEXT.issuperset(
-        map(type, value)
-    ):  # the usual case, and the quickest
-        fields = {key: _as_json(item, all_numbers) for key, item in value.items()}
-        return value if all(map(is_, fields.values(), value.values())) else fields
     if isinstance(value, float):
         return exact_json.line(value) if all_numbers and not isfinite(value) else value
     if isinstance(value, Decimal):
@@ -214,7 +210,7 @@ def _number(value: Decimal) -> int | float | str:
     return int(value) if is_whole else str(value)
 
 
-@rule("blob", "always", flags=(BLOB, *ATTACHMENTS, "guardContent"), errors=[])
+@rule("blob", "always", only="converse", errors=[])
 def blob(draft: Draft, facts: Facts) -> Changes:
     """A blob is DynamoDB's `Binary`, or base64 text or a `data:` URL that would be encoded twice.
 
@@ -222,7 +218,7 @@ def blob(draft: Draft, facts: Facts) -> Changes:
     a txt, csv, md or html document never is.
     """
     kinds = (*ATTACHMENTS, "guardContent", "reasoningContent")
-    for turn, block in draft.find(*kinds, turns=draft.flagged(BLOB, *kinds[:-1])):
+    for _, block in draft.find(*kinds):
         place: Keys = ("source", "bytes")
         if block.kind == "reasoningContent":
             place = ("redactedContent",)
@@ -239,7 +235,6 @@ def blob(draft: Draft, facts: Facts) -> Changes:
             data = _decoded_file(data) or data
         if data is not given:
             block.body = with_value(block.body, place, data)
-            draft.flag(turn, block.kind)
             yield block, "sent a stored blob as its bytes"
 
 

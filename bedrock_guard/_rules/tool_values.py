@@ -1,43 +1,68 @@
-"""The fields of past calls and results: ids, inputs, content and status."""
+"""The fields of past calls and results: names, ids, inputs and status."""
 
 import json
 import re
-from collections.abc import Callable, Iterable
-from enum import Enum, auto
+from collections.abc import Callable
 from typing import Any
 
-from .._request.blocks import Block, Turn
 from .._request.draft import Draft
 from .._request.exact_json import distinct_fields, read_number
-from .._request.limits import is_tool_name
-from .._request.scan import CALL_ID, CALL_INPUT, STRAY
-from .helpers.deep import rewrite
+from .._request.limits import NAME_LENGTH, is_tool_name
+from .._request.values import rewrite
+from .errors import BAD_JSON
 from .helpers.exchanges import exchanges, ids
-from .helpers.names import digest, hashed_id, unused
-from .helpers.quoting import quote, text_for
+from .helpers.names import digest, hashed, hashed_id, underscored, unused
+from .helpers.texts import REPORTED_ERROR, text_for
 from .rule import RUN, Answer, Changes, Facts, rule
+from .tools import CONVERSE_NAMES, declared_names
 
-REPORTED_ERROR = "[the tool reported an error]"
+BAD_INPUT = "The format of the value at ...toolUse.input is invalid"
+NINE_CHARACTERS = "Tool call id was ... but must be a-z, A-Z, 0-9, with a length of 9"
+WHITESPACE_KEY = "a key of whitespace"
 
-_BAD_INPUT = "The format of the value at ...toolUse.input is invalid"
-_BAD_JSON = "The format of the value at ...toolResult.content.<n>.json is invalid"
 _ID_PATTERN = "tool_use.id: String should match pattern"
 _is_nine_characters = re.compile("[a-zA-Z0-9]{9}").fullmatch
+_LONE_SURROGATE = re.compile(
+    r"[\ud800-\udbff](?![\udc00-\udfff])|(?<![\ud800-\udbff])[\udc00-\udfff]"
+)
 
 
-class Refuses(Enum):
-    PUNCTUATED_ID = auto()
-    ID_NOT_NINE_CHARACTERS = auto()
-    NULL_JSON = auto()
-    EMPTY_KEY_IN_INPUT = auto()
-    EMPTY_KEY_IN_RESULT = auto()
-    WHITESPACE_KEY = auto()
+@rule(
+    "tool-name",
+    "always",
+    is_forbidden=True,
+    errors={
+        "toolUse.name' failed to satisfy constraint": [RUN],
+        "tool_use.name: String should have at most 200 characters": [RUN],
+        "tool_use.name: String should have at least 1 character": [RUN],
+        "tool_use.name: String should match pattern": [RUN, CONVERSE_NAMES],
+    },
+)
+def tool_name(draft: Draft, facts: Facts) -> Changes:
+    """A past call's name is outside `[a-zA-Z0-9_-]{1,64}`, as when a model made it up.
+
+    Each bad character becomes `_`, and the name is cut to 64. If that gives the name of a declared
+    tool, a hash is added, so that the history shows no call that did not happen.
+    """
+    is_valid = is_tool_name if facts else draft.format.limits.is_call_name
+    if facts:
+        draft.open_holders("toolUse")
+    declared = None
+    for _, call in draft.find("toolUse"):
+        name = call.body["name"]
+        if isinstance(name, str) and is_valid(name):
+            continue
+        declared = declared_names(draft) if declared is None else declared
+        if isinstance(name, str) and name in declared:
+            continue  # this is a real tool, and tool-spec-name's business
+        valid = underscored(name)[:NAME_LENGTH] or "unnamed"
+        call.update(name=unused(hashed, valid, declared) if valid in declared else valid)
+        yield call, "made the name of a past tool call valid"
 
 
 @rule(
     "tool-use-id",
     "always",
-    flags=(CALL_ID, STRAY),
     is_forbidden=True,
     errors=["toolUseId' failed to satisfy constraint", _ID_PATTERN],
 )
@@ -46,41 +71,34 @@ def tool_use_id(draft: Draft, facts: Facts) -> Changes:
 
     Call and result get the same valid id, with a hash so that ids do not collide.
     """
-    return _replace_ids(
-        draft, draft.flagged(CALL_ID, STRAY), draft.format.limits.is_tool_id, hashed_id
-    )
+    return _replace_ids(draft, draft.format.limits.is_tool_id, hashed_id)
 
 
 @rule(
     "narrow-tool-use-id",
     "on-rejection",
+    only="converse",
     assumes=None,
-    errors={
-        _ID_PATTERN: [Refuses.PUNCTUATED_ID],
-        "Tool call id was ... but must be a-z, A-Z, 0-9, with a length of 9": [
-            Refuses.ID_NOT_NINE_CHARACTERS
-        ],
-    },
+    errors=[_ID_PATTERN, NINE_CHARACTERS],
 )
 def narrow_tool_use_id(draft: Draft, facts: Facts) -> Changes:
     """The model wants ids of a narrower form than Bedrock does.
 
     Ids that do not fit are mapped into that form, by hash.
     """
-    turns = dict(draft.find("toolUse"))
-    if Refuses.ID_NOT_NINE_CHARACTERS in facts:
-        return _replace_ids(draft, turns, _is_nine_characters, lambda old, n: digest(old, n, 9))
-    return _replace_ids(draft, turns, is_tool_name, hashed_id)
+    if NINE_CHARACTERS in facts:
+        return _replace_ids(draft, _is_nine_characters, lambda old, salt: digest(old, salt, 9))
+    return _replace_ids(draft, is_tool_name, hashed_id)
 
 
 def _replace_ids(
-    draft: Draft,
-    turns: Iterable[Turn],
-    fits: Callable[[str], object],
-    make: Callable[[object, int], str],
+    draft: Draft, fits: Callable[[str], object], make: Callable[[object, int], str]
 ) -> Changes:
-    for asking, answering in exchanges(draft, turns):
-        taken = ids(asking, "toolUse")
+    blocks = draft.find("toolUse", "toolResult")
+    if all(isinstance(block.id, str) and fits(block.id) for _, block in blocks):
+        return
+    for asking, answering in exchanges(draft):
+        taken = set(ids(asking, "toolUse"))
         new_ids: dict[object, str] = {}
         for _, block in draft.find("toolUse", "toolResult", turns=asking + answering):
             if isinstance(old := block.id, str) and fits(old):
@@ -95,9 +113,8 @@ def _replace_ids(
 @rule(
     "tool-input",
     "always",
-    flags=(CALL_INPUT,),
     errors=[
-        _BAD_INPUT,
+        BAD_INPUT,
         "toolUse.input is empty",
         "tool_use.input: Input should be a valid dictionary",
     ],
@@ -108,7 +125,7 @@ def tool_input(draft: Draft, facts: Facts) -> Changes:
     `None` and a blank string become `{}`. A string that holds a JSON object is parsed, unless that
     would change a number or lose a repeated key. Anything else is wrapped as `{"value": ...}`.
     """
-    for _, call in draft.find("toolUse", turns=draft.flagged(CALL_INPUT)):
+    for _, call in draft.find("toolUse"):
         if not isinstance(value := call.body.get("input", {}), dict):
             call.update(input=_as_object(value))
             yield call, "made a tool call's input a JSON object"
@@ -141,13 +158,10 @@ _parse_exactly = json.JSONDecoder(
 @rule(
     "empty-key",
     "on-rejection",
-    assumes=(Refuses.EMPTY_KEY_IN_INPUT, Refuses.EMPTY_KEY_IN_RESULT, Refuses.WHITESPACE_KEY),
+    only="converse",
+    assumes=(BAD_INPUT, BAD_JSON, WHITESPACE_KEY),
     errors={
-        wording: [place, Answer((place, Refuses.WHITESPACE_KEY))]
-        for wording, place in (
-            (_BAD_INPUT, Refuses.EMPTY_KEY_IN_INPUT),
-            (_BAD_JSON, Refuses.EMPTY_KEY_IN_RESULT),
-        )
+        wording: [wording, Answer((wording, WHITESPACE_KEY))] for wording in (BAD_INPUT, BAD_JSON)
     },
 )
 def empty_key(draft: Draft, facts: Facts) -> Changes:
@@ -155,8 +169,8 @@ def empty_key(draft: Draft, facts: Facts) -> Changes:
 
     The key is renamed `_`.
     """
-    blank = None if Refuses.WHITESPACE_KEY in facts else ""
-    places = {"toolUse": Refuses.EMPTY_KEY_IN_INPUT, "json": Refuses.EMPTY_KEY_IN_RESULT}
+    blank = None if WHITESPACE_KEY in facts else ""
+    places = {"toolUse": BAD_INPUT, "json": BAD_JSON}
     for _, block in draft.find(*(kind for kind, place in places.items() if place in facts)):
         body = rewrite(block.body, lambda key: key if key.strip(blank) else "_", lambda text: text)
         if body is not block.body:
@@ -165,34 +179,11 @@ def empty_key(draft: Draft, facts: Facts) -> Changes:
 
 
 @rule(
-    "result-json",
-    "always",
-    flags=("json", "looseValue"),
-    errors={
-        _BAD_JSON: [RUN, Refuses.NULL_JSON],
-        "tool_result.content.<n>: Input should be an object": [RUN],
-    },
+    "result-status",
+    "on-rejection",
+    only="converse",
+    errors=["This model doesn't support the status field"],
 )
-def result_json(draft: Draft, facts: Facts) -> Changes:
-    """A result's `json` is a list or a scalar, or its `text` is a number, a list or a dict.
-
-    It is sent as JSON text. A `json` of null stays until Bedrock rejects it. In an Anthropic body,
-    a bare string in a result becomes a text block, and an object with no `type` becomes JSON text.
-    """
-    turns = draft.flagged("json", "looseValue")
-    for turn, part in draft.find("json", "text", "looseValue", turns=turns):
-        value = part.body
-        if part.kind == "json":
-            is_fine = isinstance(value, dict) or (value is None and not facts)
-        else:
-            is_fine = part.kind == "text" and (value is None or isinstance(value, str))
-        if not is_fine and part.home != f"{turn.path}.content":
-            is_bare_text = part.kind == "looseValue" and isinstance(value, str)
-            draft.replace(turn, part, text_for(part, value if is_bare_text else quote(value, part)))
-            yield part, "sent a JSON result that is not an object as text"
-
-
-@rule("result-status", "on-rejection", errors=["This model doesn't support the status field"])
 def result_status(draft: Draft, facts: Facts) -> Changes:
     """The model takes no `status` on a result.
 
@@ -207,19 +198,29 @@ def result_status(draft: Draft, facts: Facts) -> Changes:
 
 
 @rule(
-    "result-parts",
+    "lone-surrogate",
     "on-rejection",
-    errors=["The additional field content conflicts with the existing field text"],
+    errors=[
+        "unexpected end of hex escape",
+        "no low surrogate in string",
+        "invalid high surrogate in string",
+        "invalid low surrogate in string",
+        "lone leading surrogate in hex escape",
+    ],
 )
-def result_parts(draft: Draft, facts: Facts) -> Changes:
-    """A result has several texts, and the model takes one.
+def lone_surrogate(draft: Draft, facts: Facts) -> Changes:
+    """A string holds half of a surrogate pair, as when an emoji is cut in two.
 
-    They are joined, one to a line.
+    The half is replaced with U+FFFD.
     """
-    for turn, result in draft.find("toolResult"):
-        texts: list[Block] = [part for part in result.parts if part.kind == "text" and part.body]
-        if len(texts) > 1:
-            texts[0].body = "\n".join(str(part.body) for part in texts)
-            for part in texts[1:]:
-                draft.replace(turn, part)
-            yield result, "joined the texts of a tool result"
+    for turn in draft.turns():
+        for outer in turn.blocks:
+            for block in outer.parts or (outer,):
+                body = rewrite(block.body, _whole_characters, _whole_characters)
+                if body is not block.body:
+                    block.body = body
+                    yield block, "replaced half of a surrogate pair with U+FFFD"
+
+
+def _whole_characters(text: str) -> str:
+    return text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text)

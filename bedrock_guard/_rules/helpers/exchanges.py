@@ -1,92 +1,96 @@
-"""Finds which results answer which calls.
+"""Finds a turn's neighbours: runs of one role, and the turns that ask and answer."""
 
-An exchange is the assistant's side and the user's side of one round of calls. Each side is one
-message, or all adjacent messages of that role in a format that joins neighbours.
-"""
+from itertools import groupby
+from typing import NamedTuple
 
-from collections.abc import Callable, Iterable, Iterator
-
-from ..._request.blocks import ASSISTANT, SPEAKERS, USER, Block, Turn
+from ..._request.blocks import ASSISTANT, USER, Block, Turn
 from ..._request.draft import Draft
 
 Side = list[Turn]
 
 
-def exchanges(
-    draft: Draft, turns: Iterable[Turn], joined: bool = False
-) -> Iterator[tuple[Side, Side]]:
-    """The exchanges that these turns belong to, each once. A side may be empty."""
-    joined = joined or draft.format.joins_neighbours
-    seen: set[Turn] = set()
-    for turn in turns:
-        if turn in seen or turn.role not in SPEAKERS:
-            continue
-        side = [turn]
-        if joined:
-            side = run_from(turn, draft.spoken_before, turn.role)[:0:-1]
-            side += run_from(turn, draft.spoken_after, turn.role)
+class Exchange(NamedTuple):
+    """The assistant's side and the user's side of one round of calls. Either may be empty."""
+
+    asking: Side
+    answering: Side
+
+
+def runs(draft: Draft, role: str) -> list[Side]:
+    """The adjacent messages of one role, which Bedrock reads as one turn."""
+    grouped = groupby(draft.messages(), lambda turn: turn.role)
+    return [list(run) for found, run in grouped if found == role]
+
+
+def exchanges(draft: Draft, joined: bool = False) -> list[Exchange]:
+    """A side is one message. In an Anthropic body, or if `joined`, it is a whole run of them.
+
+    Messages of other roles do not part a call from its result.
+    """
+    joined = joined or draft.format.is_anthropic
+    found: list[Exchange] = []
+    for turn in draft.turns():
         if turn.role == ASSISTANT:
-            other = run_from(draft.spoken_after(side[-1]), joined and draft.spoken_after, USER)
-            asking, answering = side, other
-        else:
-            other = run_from(
-                draft.spoken_before(side[0]), joined and draft.spoken_before, ASSISTANT
-            )
-            asking, answering = other[::-1], side
-        seen.update(side, other)
-        yield asking, answering
+            if not (found and joined and not found[-1].answering):
+                found.append(Exchange([], []))
+            found[-1].asking.append(turn)
+        elif turn.role == USER:
+            if not found or (found[-1].answering and not joined):
+                found.append(Exchange([], []))
+            found[-1].answering.append(turn)
+    return found
 
 
-def run_from(turn: Turn | None, step: Callable[[Turn], Turn | None] | bool, role: str) -> Side:
-    """`turn`, and with a `step` its neighbours in that direction, while they have this role."""
-    run = []
-    while turn and turn.role == role:
-        run.append(turn)
-        turn = step(turn) if callable(step) else None
-    return run
+def unpaired(draft: Draft, joined: bool = False) -> list[Exchange]:
+    """The exchanges whose results do not answer their calls one to one."""
+    return [exchange for exchange in exchanges(draft, joined) if not _is_paired(*exchange)]
+
+
+def _is_paired(asking: Side, answering: Side) -> bool:
+    calls, results = ids(asking, "toolUse"), ids(answering, "toolResult")
+    return calls == results and len(set(calls)) == len(calls) and not ids(asking, "toolResult")
 
 
 def blocks_of(side: Side, kind: str) -> list[Block]:
-    if len(side) == 1:
-        return side[0].of(kind)
-    return [block for turn in side for block in turn.of(kind)]
+    return [block for turn in side for block in turn.blocks if block.kind == kind]
 
 
-def ids(side: Side, kind: str) -> set[object]:
-    found = set()
-    for turn in side:
-        for block in turn.blocks:
-            if block.kind == kind:
-                found.add(block.body["toolUseId"])
-    return found
+def ids(side: Side, kind: str) -> list[object]:
+    return [block.id for turn in side for block in turn.blocks if block.kind == kind]
 
 
 def server_ids(side: Side) -> set[object]:
     """The calls that Bedrock ran itself. Their results belong in the assistant's own turn."""
-    found = set()
-    for turn in side:
-        for block in turn.blocks:
-            if block.kind in ("toolUse", "toolResult") and block.body.get("type"):
-                found.add(block.id)
-    return found
+    blocks = blocks_of(side, "toolUse") + blocks_of(side, "toolResult")
+    return {block.id for block in blocks if block.body.get("type")}
 
 
 def awaited_calls(side: Side) -> list[Block]:
     """The calls that the user's side must answer."""
-    calls = blocks_of(side, "toolUse")
-    run_by_server = server_ids(side) if calls else None
-    return [call for call in calls if call.id not in run_by_server] if run_by_server else calls
+    run_by_server = server_ids(side)
+    return [call for call in blocks_of(side, "toolUse") if call.id not in run_by_server]
 
 
 def put_answers_first(turn: Turn, asked: set[object]) -> None:
     """Claude wants results at the head of their turn, so no repair may put text above them."""
-    last_key = False
-    keys = {}
+    goes_later = {}
+    is_later = False
     for block in turn.blocks:
         if block.kind != "cachePoint":  # a cache point stays with the block before it
-            last_key = not (block.kind == "toolResult" and block.id in asked)
-        keys[block] = last_key
-    turn.blocks.sort(key=keys.__getitem__)
+            is_later = not (block.kind == "toolResult" and block.id in asked)
+        goes_later[block] = is_later
+    turn.blocks.sort(key=goes_later.__getitem__)
+
+
+def gather_answers(draft: Draft, answering: Side, asked: set[object]) -> Side:
+    """Merge the messages up to the last result, results first. Returns those that were merged."""
+    holding = [n for n, turn in enumerate(answering) if asked & {*ids([turn], "toolResult")}]
+    merged = answering[1 : max(holding, default=0) + 1]
+    for turn in merged:
+        draft.merge(answering[0], turn)
+    if merged:
+        put_answers_first(answering[0], asked)
+    return merged
 
 
 def open_turn(draft: Draft) -> Side:

@@ -9,7 +9,7 @@ from ..._request.draft import Draft, Found
 from ..._request.files import TEXT_FORMATS, bytes_of, file_type
 from ..._request.values import dig
 from .question import has_citations, is_upload
-from .quoting import quote, quote_in_label, text_for
+from .texts import DOCUMENT, MARKER, quote, quote_in_label, text_for
 
 _LONGEST_NAME = 200
 
@@ -30,7 +30,7 @@ def text_of(block: Block) -> str | None:
     """What a text document says."""
     if block.kind != "document":
         return None
-    source = block.body["source"]
+    source = block.body.get("source")
     if isinstance(text := dig(source, "text"), str):
         return text
     if isinstance(parts := dig(source, "content"), list):
@@ -74,9 +74,9 @@ def take_out(draft: Draft, found: Iterable[Found], reason: Reason) -> Iterator[t
         if (text := _as_text(block, reason)) is not None:
             fields = {"name": name, "context": block.body.get("context"), "text": text}
             label = quote({key: value for key, value in fields.items() if value is not None}, block)
-            draft.replace(turn, block, text_for(block, f"[document] {label}"))
+            turn.replace(block, text_for(block, f"{DOCUMENT} {label}"))
             yield block, "sent a text document as labelled text"
         else:
             what = f"{block.kind} {quote_in_label(name, block)}" if name else block.kind
-            draft.replace(turn, block, text_for(block, f"[{what} removed: {reason.value}]"))
+            turn.replace(block, text_for(block, MARKER.format(what, reason.value)))
             yield block, f"put a marker in the place of an attachment, as {reason.value}"

@@ -7,7 +7,7 @@ from ..._request.blocks import ASSISTANT, Block, Turn
 from ..._request.draft import Draft
 from ..._request.values import Keys, dig
 
-_TURNS_IN_A_LOOP = 3
+TURNS_IN_A_LOOP = 3
 _TOKENS_IN_A_REPLY = 32  # with fewer, the caller wants a label, and no conversation
 _OPENS_SOMETHING = re.compile(
     r"""(
@@ -22,30 +22,29 @@ _FENCE = re.compile(r"(```|~~~)[\w+#-]*$")
 
 def is_upload(draft: Draft, attachment: Block) -> bool:
     """Whether the caller attached it, and not a tool or the model."""
-    return not attachment.in_result and _role_at(draft, attachment.message) != ASSISTANT
+    return not attachment.in_result and draft.role_at(attachment.message) != ASSISTANT
 
 
 def has_citations(draft: Draft) -> bool:
     """Whether replies, past or to come, name documents by their number."""
-    return any(
-        block.kind == "citationsContent" or dig(block.body, "citations", "enabled")
-        for _, block in draft.find("document", "citationsContent")
-    )
+    draft.open_holders("document", "citationsContent")
+    is_enabled = any(dig(each.original, "citations", "enabled") for each in draft.documents)
+    return is_enabled or bool(draft.find("citationsContent"))
 
 
 def last_reply(draft: Draft) -> int:
     """The index of the last reply that the caller has answered, or -1."""
 
     def is_reply(index: int) -> bool:
-        return _role_at(draft, index) == ASSISTANT
+        return draft.role_at(index) == ASSISTANT
 
     return next(filter(is_reply, dropwhile(is_reply, reversed(range(draft.length)))), -1)
 
 
 def is_in_a_loop(draft: Draft) -> bool:
     """Whether the caller keeps sending the model's replies back, with nothing new."""
-    last = range(draft.length)[-_TURNS_IN_A_LOOP:]
-    return [_role_at(draft, index) for index in last] == [ASSISTANT] * _TURNS_IN_A_LOOP
+    last = range(draft.length)[-TURNS_IN_A_LOOP:]
+    return [draft.role_at(index) for index in last] == [ASSISTANT] * TURNS_IN_A_LOOP
 
 
 def prefill(draft: Draft) -> Turn | None:
@@ -78,7 +77,3 @@ def _is_left_open(text: str) -> bool:
     if fence := _FENCE.search(end):
         return text.count(fence[1]) % 2 == 1
     return _OPENS_SOMETHING.search(end) is not None
-
-
-def _role_at(draft: Draft, index: int) -> object:
-    return dig(draft.request["messages"][index], "role")

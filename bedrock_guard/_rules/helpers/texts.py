@@ -1,14 +1,37 @@
-"""Writes tool calls, results and names as text that a model can only read as data."""
+"""Every text that the guard can put into a request. What they quote can only be read as data."""
 
 import re
 from collections.abc import Iterable
 
 from ..._request import exact_json
-from ..._request.blocks import ASSISTANT, ATTACHMENTS, USER, Block, Malformed, Turn
+from ..._request.blocks import ASSISTANT, SPEAKERS, USER, Block, Malformed, Turn
 from ..._request.draft import Draft
+from ..._request.files import ATTACHMENTS
 from ..._request.values import dig
 
+START = "[conversation start]"
+# A bare "continue" would read as consent to whatever the assistant last asked.
+CONTINUE = "[continue] (added automatically; the user has said nothing new)"
+NO_OUTPUT = "[tool returned no output]"
+NO_RESULT = "[no result was recorded for this tool call]"
+REPORTED_ERROR = "[the tool reported an error]"
+RESULTS_RECEIVED = "[tool results received]"
+DOCUMENT_ATTACHED = "[document attached]"
 FROM_TOOL_OUTPUT = "[attached to the tool output above]"
+TURNS_REMOVED = "[earlier messages were removed here, as the conversation is too long]"
+# Labels, which the content follows.
+TOOL_CALL = "[tool call]"
+TOOL_OUTPUT = "[tool output]"
+DOCUMENT = "[document]"
+SAID_WITH_CALL = "[the assistant said, with this call]"
+FROM_SYSTEM = "[system message]"
+# Patterns.
+MARKER = "[{} removed: {}]"
+REAL_NAME = "[the next document is named {}]"
+RESIZED = "[the next image was resized from {}x{} to {}x{} pixels]"
+MOVED_FROM_RESULT = "[the {} from this tool result follows the results]"
+SHORTENED = "[{} characters were removed here, as the conversation is too long]"
+MUST_MATCH = "The input must match {} of: {}"
 
 _LINE_BREAKS_THAT_JSON_ALLOWS = re.compile("[\x85\u2028\u2029]")
 
@@ -42,7 +65,7 @@ def turn_into_text(draft: Draft, turn: Turn, tool_blocks: Iterable[Block]) -> No
         if block not in chosen:
             blocks.append(block)
         elif block.kind == "toolUse":
-            blocks.append(text_for(block, f"[tool call] {quote(block.body, block)}"))
+            blocks.append(text_for(block, f"{TOOL_CALL} {quote(block.body, block)}"))
         else:
             content = []
             rest: list[Block] = []
@@ -54,23 +77,25 @@ def turn_into_text(draft: Draft, turn: Turn, tool_blocks: Iterable[Block]) -> No
                 elif not part.is_blank():
                     content.append(part.body if part.kind in ("text", "json") else part.source)
             output = quote({**block.body, "content": content}, block)
-            blocks += [text_for(block, f"[tool output] {output}"), *rest]
+            blocks += [text_for(block, f"{TOOL_OUTPUT} {output}"), *rest]
     turn.blocks = blocks
     if for_the_user:
-        _give_to_user(draft, turn, [text_for(for_the_user[0], FROM_TOOL_OUTPUT), *for_the_user])
+        give_to_user(draft, turn, [text_for(for_the_user[0], FROM_TOOL_OUTPUT), *for_the_user])
 
 
 def _is_media(part: Block) -> bool:
     return part.kind in ATTACHMENTS or (part.kind == "guardContent" and dig(part.body, "image"))
 
 
-def _give_to_user(draft: Draft, turn: Turn, blocks: list[Block]) -> None:
-    following = draft.spoken_after(turn)
+def give_to_user(draft: Draft, reply: Turn, blocks: list[Block]) -> None:
+    """Put these blocks into the user's turn after this reply, behind any results."""
+    neighbour = following = draft.after(reply)
+    while following and following.role not in SPEAKERS:
+        following = draft.after(following)
     results = following.of("toolResult") if following else []
     # Go past a system message only to stay behind results: that user turn may not exist yet.
-    if not following or following.role != USER or not (results or following is draft.after(turn)):
-        draft.add(turn, USER, blocks)
-        return
-    place = following.blocks.index(results[-1]) + 1 if results else 0
-    following.blocks[place:place] = blocks
-    draft.flag(following, *[block.kind for block in blocks])
+    if following and following.role == USER and (results or following is neighbour):
+        place = following.blocks.index(results[-1]) + 1 if results else 0
+        following.blocks[place:place] = blocks
+    else:
+        draft.add(reply, USER, blocks)

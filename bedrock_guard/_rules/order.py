@@ -1,0 +1,56 @@
+"""The order of the subjects. Within one, rules run in the order in which they are written.
+
+The general rules run first, and then the model-specific ones. Where several rules answer one
+error, they are tried in the same order.
+"""
+
+from . import (
+    attachment_limits,
+    blanks,
+    cache_points,
+    extra_fields,
+    labels,
+    layout,
+    misplaced,
+    overflow,
+    pairing,
+    reasoning,
+    refused_attachments,
+    schemas,
+    settings,
+    stored_values,
+    tool_values,
+    tools,
+)
+from .rule import DECLARED
+
+_SUBJECTS = (
+    # First make every block readable, and settle which tools there are.
+    extra_fields,
+    stored_values,
+    tools,
+    # Then drop and move blocks, clear away the turns that this leaves empty, and pair what is left.
+    misplaced,
+    blanks,
+    pairing,
+    reasoning,
+    # Losing nothing comes before a marker, and no image is shrunk only to be dropped.
+    refused_attachments,
+    attachment_limits,
+    overflow,
+    tool_values,
+    layout,
+    labels,
+    cache_points,  # after the others, which strand cache points
+    settings,
+    schemas,
+)
+_ORDER = [module.__name__ for module in _SUBJECTS]
+RULES = {
+    rule.name: rule
+    for rule in sorted(
+        DECLARED, key=lambda rule: (not rule.is_general, _ORDER.index(rule.fix.__module__))
+    )
+}
+if len(RULES) < len(DECLARED):
+    raise ValueError("two rules have one name")

@@ -1,0 +1,155 @@
+"""The scan hides nothing: the rules do the same as they would if every message were in doubt."""
+
+import json
+from decimal import Decimal
+
+import pytest
+from botocore.validate import ParamValidator
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bedrock_guard._engine import repair_request, repair_scanned
+from bedrock_guard._formats.anthropic import ANTHROPIC
+from bedrock_guard._formats.converse import CONVERSE
+from bedrock_guard._plan import LOOK_DEEP, Plan
+from bedrock_guard._rules.order import RULES
+
+from . import anthropic_notation as a
+from . import test_invoke
+from .cases import CASES
+from .cases.notation import CP, JPEG, PNG, REDACTED, A, R, U, doc, img, req, res, spec, use
+from .histories import requests
+from .support import needs_current_botocore, new_client
+
+GUARDED = {"guardContent": {"text": {"text": "g"}}}
+CITED = {"citationsContent": {"content": [{"text": "c"}], "citations": [{"title": "t"}]}}
+PICTURE = a.attached("image", "image/png", PNG)
+RICH = {
+    CONVERSE: req(
+        U("q", doc("one"), img(), GUARDED, CP),
+        A(R(), "t", use("a", input={"k": [1]}), use("b")),
+        U(res("a", "ok", {"json": {"k": 1}}, status="success"), res("b", img(), doc("two")), "q"),
+        A(REDACTED, CITED, "t", CP),
+        U("q", doc("three")),
+        A(use("c")),
+        U(res("c")),
+        A("t"),
+        U("q"),
+        system=["s", GUARDED, CP],
+        tools=[spec(description="d", schema={"type": "object", "properties": {}}), spec("g"), CP],
+    ),
+    ANTHROPIC: a.body(
+        a.user("q", PICTURE, a.text("q", cache_control=a.MARK)),
+        a.assistant(a.thinking(), "t", a.call(), a.call("b", cache_control=a.MARK)),
+        a.user(a.result("a", [a.text("ok"), PICTURE], is_error=True), a.result("b"), "q"),
+        a.assistant(a.text("t", citations=None)),
+        a.user("q"),
+        a.assistant(a.call("c")),
+        a.user(a.result("c")),
+        a.assistant("t"),
+        a.user("q"),
+        system=[a.text("s", cache_control=a.MARK)],
+        tools=[a.tool(input_schema={"type": "object", "properties": {}}), a.tool("g")],
+    ),
+}
+VALUES = [None, "", " ", "a", "f", "one", "x.y!", "user", "assistant", "system", "jpeg", 1, [], {}]
+STORED = [Decimal(1), float("nan"), (1,), JPEG, "x" * 201]
+EXTRAS = {
+    CONVERSE: [
+        *({"text": ""}, CP, R(), use("z"), res("a"), doc("new"), {"json": [1]}, U("q"), A("t")),
+        {"guardContent": {"image": img("jpeg")["image"]}},
+    ],
+    ANTHROPIC: [
+        a.text(""),
+        a.thinking(),
+        a.call("z"),
+        a.result(),
+        "bare",
+        a.user("q"),
+        a.assistant("t"),
+    ],
+}
+EXTRA_KEYS = {
+    CONVERSE: {"image": None, "type": None},
+    ANTHROPIC: {"index": 1, "id": "x", "cache_control": a.MARK},
+}
+
+
+def single_changes(value, format):
+    """Copies with one thing replaced, removed, repeated, moved or added, at any depth."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield {name: each for name, each in value.items() if name != key}
+            yield from ({**value, key: new} for new in single_changes(item, format))
+        yield from ({**value, key: new} for key, new in EXTRA_KEYS[format].items())
+    elif isinstance(value, list):
+        for n, item in enumerate(value):
+            before, after = value[:n], value[n + 1 :]
+            yield from (before + after, [*before, item, item, *after], [item, *before, *after])
+            yield from (value[:n], value[n:])
+            yield from ([*before, new, *after] for new in single_changes(item, format))
+        for n in range(len(value) + 1):
+            yield from ([*value[:n], new, *value[n:]] for new in EXTRAS[format])
+    yield from VALUES + STORED if format is CONVERSE else VALUES
+
+
+def both_ways(request, plan):
+    """What is sent, or None for both if the rules cannot read every message."""
+    view, _ = plan.format.scan(request, plan.looks_deep)
+    thorough = repair_scanned(request, plan, view, set(range(-2, len(request["messages"]) + 1)))
+    if thorough.draft is None and not thorough.changes:
+        return None, None
+    return tuple(
+        repr((each.request, each.counts)) for each in (repair_request(request, plan), thorough)
+    )
+
+
+@needs_current_botocore
+@pytest.mark.parametrize(
+    ("format", "deep"), [(CONVERSE, True), (CONVERSE, False), (ANTHROPIC, False)]
+)
+def test_every_single_change_to_a_rich_request(format, deep):
+    plan = Plan(format, {}, is_offline=False).knowing([LOOK_DEEP] if deep else [])
+    shape = new_client().meta.service_model.operation_model("Converse").input_shape
+
+    def gets_a_deep_scan(request):
+        try:
+            return ParamValidator().validate({"modelId": "m", **request}, shape).has_errors()
+        except (AttributeError, TypeError):
+            return True
+
+    assert format.scan(RICH[format], False)[1] == set()
+    repaired = 0
+    for request in single_changes(RICH[format], format):
+        if not (isinstance(request, dict) and isinstance(request.get("messages"), list)):
+            continue
+        scanned, thorough = both_ways(request, plan)
+        repaired += "Counter({" in str(thorough)
+        if scanned != thorough:
+            assert format is CONVERSE and not deep and gets_a_deep_scan(request), (
+                scanned,
+                thorough,
+            )
+    assert repaired > 500
+
+
+def test_every_case():
+    for format, given_ in (
+        (CONVERSE, [case.request for case in CASES]),
+        (ANTHROPIC, [json.loads(json.dumps(case[1])) for case in test_invoke.CASES]),
+    ):
+        for request in given_:
+            scanned, thorough = both_ways(request, Plan(format, {}, is_offline=True))
+            assert scanned == thorough
+
+
+CAN_BE_ALWAYS = [name for name, rule in RULES.items() if rule.assumes is not None]
+
+
+@given(requests(), st.sets(st.sampled_from(CAN_BE_ALWAYS), max_size=6), st.integers(0, 9))
+def test_faults_among_sound_messages_with_any_rules_on(request, names, at):
+    sound = RICH[CONVERSE]["messages"][4:]
+    messages = request["messages"]
+    request = {**request, "messages": [*sound, *messages[:at], *sound[1:], *messages[at:]]}
+    scanned, thorough = both_ways(request, Plan(CONVERSE, dict.fromkeys(names, "always"), True))
+    assert scanned == thorough
