@@ -1,4 +1,4 @@
-"""Each framework's own pass over a history, given the same conversation in its own types."""
+"""Each peer's own pass over a history, given the same conversation in its own types."""
 
 
 def _steps(request):
@@ -67,9 +67,25 @@ def strands(request):
     return lambda: _normalize_messages(request["messages"])
 
 
+def turnsafe(body):
+    from turnsafe import repair
+
+    return lambda: repair(body["messages"], provider="anthropic")
+
+
+def tool_call_repair(body):
+    from toolrepair import repair
+
+    return lambda: repair(body["messages"], format="anthropic")
+
+
+# These take a Converse request.
 PEERS = {
     "pydantic-ai-slim": pydantic_ai,
     "llama-index-llms-bedrock-converse": llama_index,
     "langchain-aws": langchain_aws,
     "strands-agents": strands,
 }
+
+# These take an Anthropic body. Each copies the history itself, so the copy is part of its time.
+ANTHROPIC_PEERS = {"turnsafe": turnsafe, "tool-call-repair": tool_call_repair}
