@@ -1,27 +1,33 @@
-"""`make bench`: prints the tables of docs/performance.md. Arguments choose sections."""
+"""`make bench`: docs/performance.md quotes these figures. Arguments choose sections."""
 
+import gc
 import json
 import logging
 import os
 import platform
+import statistics
 import subprocess
 import sys
 import tempfile
 import tracemalloc
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import bedrock_guard
-from bedrock_guard.testing import frames
+from bedrock_guard import _memory
+from bedrock_guard.testing import frames, mock_bedrock
 from tests import anthropic_notation as anthropic
 from tests import files, logs
-from tests.cases.notation import A, R, U, earlier, img
+from tests.cases.notation import A, R, U, earlier, img, req, res, use
 from tests.support import RECORDINGS, recordings
+from tests.test_growth import long_cases
 
 from . import inputs, timing
-from .peers import PEERS
+from .peers import ANTHROPIC_PEERS, PEERS
 
 SIZES = (10, 200, 2_000, 20_000)
+USUAL_SIZES = (200, 2_000)
 
 
 def row(*cells):
@@ -82,6 +88,8 @@ def clean():
 def repaired():
     shares("Request with faults")
     for size in SIZES:
+        share(f"One fault, {size:,} messages", inputs.one_fault(size))
+    for size in SIZES:
         share(f"One in ten, mixed, {size:,} messages", inputs.poisoned(size))
     for poison in inputs.POISONS:
         share(f"One in ten, {poison}, 2,000", inputs.poisoned(2_000, [poison]))
@@ -102,41 +110,39 @@ def stored():
 
 def remembered():
     shares("Remembered")
-    plain, thinking = inputs.agent(200), inputs.thinking(200)
+    for size in USUAL_SIZES:
+        remembered_at(size)
+    large = {"modelId": inputs.MODEL, **earlier(img("png", files.picture("png", 1300, 1300)))}
+    share("A shrunk image of 5 MB", large, rejects=["large-image"])
+    many = inputs.screenshots(400, 200_000)
+    share("100 images under a limit of 20", many, rejects=["twenty-one-attachments"])
+
+
+def remembered_at(size):
+    plain, thinking = inputs.agent(size), inputs.thinking(size)
     both = {**plain, "inferenceConfig": {"temperature": 0.5, "topP": 0.9}}
     late_text = inputs.agent(4)
     late_text["messages"][2]["content"].reverse()
     late_text["messages"][3]["content"].insert(0, {"text": "Here it is."})
     stale = {**thinking, "messages": [U("q"), A(R("stale"), "a"), *thinking["messages"]]}
-    model = {"modelId": inputs.MODEL}
-    broken = {**model, **earlier(img("png", files.picture()[:300]))}
-    large = {**model, **earlier(img("png", files.picture("png", 1300, 1300)))}
+    cut_off = img("png", files.picture()[:300])
+    broken = {"modelId": inputs.MODEL, **req(U("q"), A(use("a")), U(res("a", cut_off)))}
     for name, rejects, teacher, request in (
-        ("`sampling`, 200 messages", "temperature-with-top-p", None, both),
-        ("`unsupported-cache`, 200", "cache", None, thinking),
+        ("`sampling`", "temperature-with-top-p", None, both),
+        ("`unsupported-cache`", "cache", None, thinking),
         (
-            "Two layout rules, nothing to change, 200",
+            "Two layout rules, nothing to change",
             "text-after-call result-not-first",
             late_text,
             plain,
         ),
-        ("`unsupported-reasoning`, in every reply, 200", "reasoning", None, thinking),
-        ("`text-beside-call`, in every call, 200", "text-beside-call", None, plain),
-        ("A stale signature, 200", "stale-signature", None, stale),
-        ("Another conversation's stale signature, 200", "stale-signature", stale, thinking),
-        ("Another conversation's corrupt image, 200", "broken-image", broken, plain),
-        ("A scaled image of 5 MB", "large-image", None, large),
-        (
-            "100 images under a limit of 20",
-            "twenty-one-attachments",
-            None,
-            inputs.screenshots(400, 200_000),
-        ),
+        ("`unsupported-reasoning`, in every reply", "reasoning", None, thinking),
+        ("`text-beside-call`, in every call", "text-beside-call", None, plain),
+        ("A stale signature", "stale-signature", None, stale),
+        ("Another conversation's stale signature", "stale-signature", stale, thinking),
+        ("Another conversation's corrupt image", "broken-image", broken, plain),
     ):
-        share(name, request, rejects=rejects.split(), teacher=teacher)
-    os.environ["BEDROCK_GUARD_RULES"] = "context-overflow=on-rejection"
-    share("Five times the window, 200", inputs.long_output(200, 80_000), rejects=["long-prompt"])
-    del os.environ["BEDROCK_GUARD_RULES"]
+        share(f"{name}, {size:,}", request, rejects=rejects.split(), teacher=teacher)
 
 
 def invoke():
@@ -190,15 +196,31 @@ def healing():
 
 
 def peers():
-    header("Clean agent history", *(f"{size:,} messages" for size in SIZES))
-    columns = []
-    for size in SIZES:
-        request = inputs.agent(size)
-        passes = [make(request) for make in PEERS.values()]
-        columns.append(timing.best(lambda r=request: bedrock_guard.repair(r), *passes, seconds=1.5))
-    row("`repair()`", *(duration(times[0]) for times in columns))
-    for index, name in enumerate(PEERS, 1):
-        row(f"{name} {version(name)}", *(f"{times[index] / times[0]:.1f}x" for times in columns))
+    for title, make in (("Clean", inputs.agent), ("One fault", inputs.interrupted)):
+        for table, convert in ((PEERS, dict), (ANTHROPIC_PEERS, anthropic.from_converse)):
+            header(title, *(f"{size:,} messages" for size in SIZES[:3]))
+            columns = []
+            for size in SIZES[:3]:
+                request = convert(make(size))
+                passes = [peer(request) for peer in table.values()]
+                columns.append(timing.best(partial(bedrock_guard.repair, request), *passes))
+            row("`repair()`", *(duration(times[0]) for times in columns))
+            for index, name in enumerate(table, 1):
+                ratios = (f"{times[index] / times[0]:.1f}x" for times in columns)
+                row(f"{name} {version(name)}", *ratios)
+
+
+def growth():
+    """Each rule, on its test case repeated to about 2,000 and 20,000 messages."""
+    header("Rule", "2,000 messages", "Ten times as many")
+    gc.disable()  # a full collection's time depends on all else that the process holds
+    for name, repair in long_cases(2_000).items():
+        times = [
+            min(timing.once(each) for _ in range(3)) for each in (repair, long_cases(20_000)[name])
+        ]
+        row(name, duration(times[0]), f"{times[1] / times[0]:.1f}x")
+        gc.collect()
+    gc.enable()
 
 
 def size():
@@ -232,9 +254,31 @@ def elsewhere():
     whole, extra = timing.added(*reads)
     row("An event of an aliased stream", duration(whole / 2000), f"{extra / whole:.1%}")
 
-    starts = [lambda value=value: python("-c", "pass", BEDROCK_GUARD=value) for value in ("", "1")]
-    whole, extra = timing.added(*starts)
-    row("Interpreter start, botocore unused", duration(whole), duration(extra))
+
+def cold_start():
+    header("Fresh process, CPU time", "Without", "`BEDROCK_GUARD=1` adds")
+    call = f"boto3.client('bedrock-runtime').{{}}(**{inputs.agent(10)!r})"
+    clean_call, clean_stream = (
+        call.replace("{}", each, 1) for each in ("converse", "converse_stream")
+    )
+    with mock_bedrock(server=True):
+        for name, program in (
+            ("Making an S3 client", "boto3.client('s3')"),
+            ("A first clean call", clean_call),
+            ("A first clean stream", clean_stream),
+            ("A first call with a fault", clean_call.replace("Let me look.", " ", 1)),
+        ):
+            pairs = [[cpu_time(program, value) for value in ("", "1")] for _ in range(40)]
+            whole = statistics.median(without for without, _ in pairs)
+            extra = statistics.median(guarded - without for without, guarded in pairs)
+            row(name, duration(whole), f"{extra / whole:.1%}")
+
+
+def cpu_time(program, switch):
+    script = f"import boto3, time; {program}; print(time.process_time())"
+    environment = {**os.environ, "BEDROCK_GUARD": switch}
+    options = {"env": environment, "capture_output": True, "check": True}
+    return float(subprocess.run([sys.executable, "-c", script], **options).stdout)
 
 
 def command_line():
@@ -271,6 +315,7 @@ def python(*arguments, **variables):
 
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", OTEL_SDK_DISABLED="true", DO_NOT_TRACK="1")
+_memory.clock = lambda: 0.0  # or a fact would expire while it is being timed
 logging.getLogger("bedrock_guard").addHandler(logging.NullHandler())
 print(f"Python {platform.python_version()}, botocore {version('botocore')}, {platform.machine()}")
 SECTIONS = (
@@ -282,7 +327,9 @@ SECTIONS = (
     healing,
     peers,
     size,
+    growth,
     elsewhere,
+    cold_start,
     command_line,
 )
 for section in SECTIONS:

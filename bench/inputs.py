@@ -126,3 +126,16 @@ def poisoned(count, poisons=tuple(POISONS)):
         start = n * 10 // 4 * 4
         POISONS[poisons[n % len(poisons)]](contents[start : start + 4])
     return request
+
+
+def one_fault(count, poison="made-up name"):
+    request = agent(count)
+    contents = [message["content"] for message in request["messages"][1 - count % 2 :]]
+    start = count // 8 * 4
+    POISONS[poison](contents[start : start + 4])
+    return request
+
+
+def interrupted(count):
+    """The one fault that the peers repair too."""
+    return one_fault(count, "interrupted call")

@@ -77,7 +77,7 @@ def added(plain, guarded, seconds=1.5):
     times, differences = [], []
     start = time.perf_counter()
     # Slow calls get longer, as a median of few pairs is noisy.
-    while len(times) < 31 or time.perf_counter() < start + seconds * (8 if len(times) < 250 else 1):
+    while len(times) < 31 or time.perf_counter() < start + seconds * (3 if len(times) < 250 else 1):
         if len(times) % 2:  # neither always goes first
             without, with_guard = once(plain), once(guarded)
         else:

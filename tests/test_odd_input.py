@@ -181,7 +181,11 @@ AWKWARD = {
 
 
 def steps(request):
-    """Lines of Python run: a measure of work that a busy machine cannot disturb."""
+    return lines_run(lambda: bedrock_guard.repair(request, rules=EVERYTHING_ALWAYS))
+
+
+def lines_run(function):
+    """A measure of work that a busy machine cannot disturb."""
     count = 0
 
     def trace(frame, event, argument):
@@ -192,7 +196,7 @@ def steps(request):
     previous = sys.gettrace()
     sys.settrace(trace)
     try:
-        bedrock_guard.repair(request, rules=EVERYTHING_ALWAYS)
+        function()
     finally:
         sys.settrace(previous)
     return count
