@@ -47,6 +47,7 @@ class Call:
         self.client = client  # a token that stands for it
         # The arguments as the guard first saw them, after any earlier handlers.
         self.params: Json | None = None
+        self.doubts: set[int] | None = None  # the scan's, if it has run
         # What to send, once there is anything to repair.
         self.healing: Healing | None = None
         self.on_trial: list[Entry] = []  # expired facts, which this call may disprove
@@ -58,6 +59,12 @@ class Call:
     @property
     def model_id(self) -> str:
         return model_id if isinstance(model_id := dig(self.params, "modelId"), str) else ""
+
+    def converse_request(self) -> Json | None:
+        if not self.operation.keys:
+            return self.params
+        found = dig(self.params, *self.operation.keys)
+        return {**found, "modelId": self.model_id} if isinstance(found, dict) else None
 
     def start_attempt(self) -> Json:
         """Arguments that handlers may add to, without that piling up from attempt to attempt."""

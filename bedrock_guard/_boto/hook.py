@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from .. import _api
 from .._request.limits import CONVERSE_LIMITS
 from .._request.scan import scan
-from .._request.values import Json, dig
+from .._request.values import Json
 from .._shared import CANCELLED, LOCK
 from .._switch import warn_once
 from .call import OPERATIONS, Call, Result, with_fresh_lists
@@ -81,13 +81,13 @@ def _has_work(call: Call, params: Json) -> bool:
         return True
     if call.operation.is_body:
         return False
-    request = dig(params, *call.operation.keys)
-    if not isinstance(request, dict):
+    if (request := call.converse_request()) is None:
         return False
     if call.options.rules or call.options.rules_variable:
         return True  # only the rules know what these ask for
     try:
-        return bool(scan(request, CONVERSE_LIMITS, deep=False))
+        call.doubts = scan(request, CONVERSE_LIMITS, deep=False)
+        return bool(call.doubts)
     except Exception:
         return True  # recovery meets the same failure, and logs it
 

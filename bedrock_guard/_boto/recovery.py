@@ -80,7 +80,10 @@ def _first_repair(call: Call) -> Healing | None:
     if (request := _request_of(call)) is None:
         return None
     plan, model, facts = _plan_of(call), _model_named(call), set[Fact]()
-    view, doubts = plan.format.scan(request, deep=False)
+    if call.doubts is None:
+        view, doubts = plan.format.scan(request, deep=False)
+    else:
+        view, doubts = request.get("messages"), call.doubts
     if memory.knows(model):
         with suppress(Malformed):
             draft = new_draft(request, plan, view, doubts)
@@ -135,12 +138,9 @@ def _plan_of(call: Call) -> Plan:
 
 def _request_of(call: Call) -> Json | None:
     """None if there is nothing that the guard knows how to read."""
-    found = dig(call.params, *call.operation.keys)
     if call.operation.is_body:
-        return read_body(found)
-    if not isinstance(found, dict):
-        return None
-    return {**found, "modelId": call.model_id} if call.operation.keys else found
+        return read_body(dig(call.params, *call.operation.keys))
+    return call.converse_request()
 
 
 def _params_with(call: Call, healing: Healing) -> Json:

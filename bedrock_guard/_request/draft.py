@@ -4,7 +4,7 @@ Messages are opened a round at a time. A round runs from the assistant's message
 user's answer, so it holds every call together with its result.
 """
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 from operator import is_
 from typing import Any
 
@@ -40,12 +40,12 @@ class Draft:
         self._kinds_opened: set[str] = set()
         self._last_found = 0
         self._lists: dict[int, Turn] = {}
+        self._open_turns: list[Turn] | None = None  # made again after a change
         # Each item is a turn, or the indices of a closed stretch.
         self._items: list[Turn | range] = self._split(range(self.length), sorted(doubts))
         for index in (TOOLS_INDEX, SYSTEM_INDEX):
             if index in doubts:
                 self._list(index)
-        self._open_turns: list[Turn] | None = None
 
     # Finding turns and blocks
 
@@ -61,7 +61,7 @@ class Draft:
         """The tools, the system prompt and the messages. A general rule gets the open ones."""
         if not self.sees_only_open:
             self.open_all()
-        return self._open()
+        return self._open_turns or self._open()
 
     def messages(self) -> list[Turn]:
         return self.turns()[len(self._lists) :]
@@ -77,7 +77,7 @@ class Draft:
             if not self.sees_only_open:
                 self.open_holders(*kinds)
                 self._open_lists()
-            turns = self._open()
+            turns = self._open_turns or self._open()
         found = []
         for turn in turns:
             if any_role or turn.role in _SEARCHED:
@@ -106,7 +106,8 @@ class Draft:
 
     def role_at(self, index: int) -> object:
         """In the caller's own request."""
-        return dig(self._given[index], "role")
+        message = self._given[index]
+        return message.get("role") if isinstance(message, dict) else None
 
     # Opening more, for a fault that reaches across the history
 
@@ -115,6 +116,11 @@ class Draft:
         if wanted := set(kinds) - self._kinds_opened:
             self._kinds_opened |= wanted
             self._open_where(lambda stretch: [n for n in stretch if _holds(self._view[n], wanted)])
+
+    def messages_from(self, indices: Collection[int]) -> list[Turn]:
+        """The messages with these indices in the caller's request, and any others that are open."""
+        self._open_where(lambda stretch: [index for index in stretch if index in indices])
+        return self._open()
 
     def open_all(self) -> None:
         self._open_lists()
@@ -174,9 +180,8 @@ class Draft:
     # The list itself
 
     def _open(self) -> list[Turn]:
-        if self._open_turns is None:
-            lists = [self._lists[index] for index in sorted(self._lists)]
-            self._open_turns = lists + [item for item in self._items if isinstance(item, Turn)]
+        lists = [self._lists[index] for index in sorted(self._lists)]
+        self._open_turns = lists + [item for item in self._items if isinstance(item, Turn)]
         return self._open_turns
 
     def _list(self, index: int) -> Turn:

@@ -94,9 +94,9 @@ def _scan_messages(
                         if not text or text.isspace() or open_calls:
                             doubt(index)
                     elif (result := block.get("toolResult")) is not None:
-                        open_calls.remove(result["toolUseId"])
+                        open_calls.remove(result["toolUseId"])  # a KeyError if it is an orphan
                         parts = result["content"]
-                        if not len(parts) or (deep and None in result.values()):
+                        if not len(parts) or (deep and len(result) > 2 and None in result.values()):
                             doubt(index)
                         for part in parts:
                             if deep and len(part) != 1:

@@ -82,25 +82,30 @@ def duplicate_tool_id(draft: Draft, facts: Facts) -> Changes:
     Later calls get a new id, and results are paired with them by position. Two results for one call
     become one, with the content of both unless it is identical, and `status` only if they agree.
     """
-    across_turns = ONE_ID_IN_TWO_TURNS in facts
-    if across_turns:
+    if ONE_ID_IN_TWO_TURNS in facts:
         draft.open_holders("toolUse")
-    uses: Counter[object] = Counter()
-    for asking, answering in exchanges(draft) if across_turns else unpaired(draft):
-        if not across_turns:
-            uses.clear()
-        taken = set(ids(asking, "toolUse"))
-        new_ids: dict[object, list[object]] = {}
-        for call in blocks_of(asking, "toolUse"):
-            old = call.id
-            uses[old] += 1
-            if uses[old] > 1:
-                call.update(toolUseId=unused(hashed_id, f"{old}_{uses[old]}", taken))
-                taken.add(call.id)
-                yield call, "gave a new id to a tool call that repeats one"
-            new_ids.setdefault(old, []).append(call.id)
-        for side in (asking, answering):
-            yield from _share_out(draft, side, new_ids)
+        uses: Counter[object] = Counter()
+        for asking, answering in exchanges(draft):
+            yield from _make_unique(draft, asking, answering, uses)
+    for asking, answering in unpaired(draft):
+        calls, results = ids(asking, "toolUse"), ids(asking + answering, "toolResult")
+        if len(set(calls)) < len(calls) or len(set(results)) < len(results):
+            yield from _make_unique(draft, asking, answering, Counter())
+
+
+def _make_unique(draft: Draft, asking: Side, answering: Side, uses: Counter[object]) -> Changes:
+    taken = set(ids(asking, "toolUse"))
+    new_ids: dict[object, list[object]] = {}
+    for call in blocks_of(asking, "toolUse"):
+        old = call.id
+        uses[old] += 1
+        if uses[old] > 1:
+            call.update(toolUseId=unused(hashed_id, f"{old}_{uses[old]}", taken))
+            taken.add(call.id)
+            yield call, "gave a new id to a tool call that repeats one"
+        new_ids.setdefault(old, []).append(call.id)
+    for side in (asking, answering):
+        yield from _share_out(draft, side, new_ids)
 
 
 def _share_out(draft: Draft, side: Side, new_ids: dict[object, list[object]]) -> Changes:

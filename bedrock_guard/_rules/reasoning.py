@@ -112,6 +112,6 @@ def stale_reasoning(draft: Draft, facts: Facts) -> Changes:
     that of the open tool turn, then all. Later reasoning and other conversations keep theirs.
     """
     stale = {index for fact in facts for index in fact.messages}
-    found = draft.find(_KIND)
+    found = draft.find(_KIND, turns=draft.messages_from(stale))
     why = "dropped reasoning whose signature was rejected"
     return _drop((f for f in found if f[1].message in stale and is_signed(f[1])), why)

@@ -56,7 +56,7 @@ def null_field(draft: Draft, facts: Facts) -> Changes:
             turn.source = {**turn.source, "content": []}
             yield turn, "read a content of None as empty"
         for block in with_parts(turn.blocks):
-            if block.source is None or (block.kind in ("text", "json") and len(block.source) == 1):
+            if block.source is None or _is_plainly_whole(block):
                 continue
             if turn.role == USER and not block.in_result and _is_missing_file(block):
                 continue  # or the model would answer about a file that failed to load
@@ -69,6 +69,14 @@ def null_field(draft: Draft, facts: Facts) -> Changes:
             elif body is not block.body or (block.kind and len(block.source) > 1):
                 block.body, block.source = body, None
                 yield block, "dropped fields that hold nothing"
+
+
+def _is_plainly_whole(block: Block) -> bool:
+    if len(block.source) != 1:
+        return False
+    if block.kind in ("toolUse", "toolResult"):
+        return None not in block.body.values()
+    return block.kind in ("text", "json")
 
 
 def _is_missing_file(block: Block) -> bool:

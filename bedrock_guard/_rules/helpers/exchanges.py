@@ -1,19 +1,13 @@
 """Finds a turn's neighbours: runs of one role, and the turns that ask and answer."""
 
 from itertools import groupby
-from typing import NamedTuple
 
 from ..._request.blocks import ASSISTANT, USER, Block, Turn
 from ..._request.draft import Draft
 
 Side = list[Turn]
-
-
-class Exchange(NamedTuple):
-    """The assistant's side and the user's side of one round of calls. Either may be empty."""
-
-    asking: Side
-    answering: Side
+# The assistant's side and the user's side of one round of calls. Either may be empty.
+Exchange = tuple[Side, Side]
 
 
 def runs(draft: Draft, role: str) -> list[Side]:
@@ -28,27 +22,39 @@ def exchanges(draft: Draft, joined: bool = False) -> list[Exchange]:
     Messages of other roles do not part a call from its result.
     """
     joined = joined or draft.format.is_anthropic
+    asking: Side = []
+    answering: Side = []
     found: list[Exchange] = []
     for turn in draft.turns():
         if turn.role == ASSISTANT:
-            if not (found and joined and not found[-1].answering):
-                found.append(Exchange([], []))
-            found[-1].asking.append(turn)
+            if not (joined and asking and not answering):
+                found.append((asking := [], answering := []))
+            asking.append(turn)
         elif turn.role == USER:
-            if not found or (found[-1].answering and not joined):
-                found.append(Exchange([], []))
-            found[-1].answering.append(turn)
+            if not found or (answering and not joined):
+                found.append((asking := [], answering := []))
+            answering.append(turn)
     return found
 
 
-def unpaired(draft: Draft, joined: bool = False) -> list[Exchange]:
+def unpaired(draft: Draft) -> list[Exchange]:
     """The exchanges whose results do not answer their calls one to one."""
-    return [exchange for exchange in exchanges(draft, joined) if not _is_paired(*exchange)]
+    return [exchange for exchange in exchanges(draft) if not _is_paired(*exchange)]
 
 
 def _is_paired(asking: Side, answering: Side) -> bool:
-    calls, results = ids(asking, "toolUse"), ids(answering, "toolResult")
-    return calls == results and len(set(calls)) == len(calls) and not ids(asking, "toolResult")
+    awaited = set()
+    for turn in asking + answering:
+        for block in turn.blocks:
+            if block.kind == "toolUse":
+                if block.id in awaited:
+                    return False
+                awaited.add(block.id)
+            elif block.kind == "toolResult":
+                if turn.role != USER or block.id not in awaited:
+                    return False
+                awaited.remove(block.id)
+    return not awaited
 
 
 def blocks_of(side: Side, kind: str) -> list[Block]:
