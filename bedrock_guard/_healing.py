@@ -10,6 +10,7 @@ from ._request.draft import Draft
 from ._request.values import Json, texts_in, without
 from ._rules.errors import ANY_ERROR, Error, Rejection, Source, is_held
 from ._rules.order import RULES
+from ._rules.plain_form import STEPS
 from ._rules.rule import Rule, Scope
 
 MAX_RESENDS = 12
@@ -41,6 +42,7 @@ class Unhealed(NamedTuple):
     error: Error  # the one that the caller gets
     why: str
     rule_off: str | None = None
+    has_known_words: bool = False
 
 
 class Healing:
@@ -97,12 +99,34 @@ class Healing:
             if self._should_try_own(found):
                 self._own_error = yield self.request
             if isinstance(found, Unhealed):
+                yield from self._plain_forms(key, found)
                 return found
             if len(self._sent) > MAX_RESENDS:
                 return Unhealed(error, "the resends ran out")
             latest = yield self._use(key, found)
             if latest.source is not Source.BOTOCORE:
                 error = latest
+
+    def _plain_forms(self, key: object, found: Unhealed) -> Generator[Json, Error, None]:
+        """Their errors select no rules. If they fail, it is as if they had not been tried."""
+        if found.error.source is not Source.VALIDATION or found.rule_off:
+            return
+        if self.plan.is_offline:
+            # The error may be about the caller's own request, and cured by the general rules.
+            is_wanted = not (found.has_known_words and self.outcome.has_changes)
+        else:
+            is_wanted = self._may_resend
+        outcome = self.outcome
+        for step in STEPS[: 1 if self.plan.is_offline else None] if is_wanted else ():
+            lesson = Lesson("plain-form", frozenset([Fact("plain-form", step)]), Scope.CONVERSATION)
+            attempt = self._try(self.plan, key, (lesson,))
+            if (
+                attempt
+                and "plain-form" in attempt.outcome.counts
+                and len(self._sent) <= MAX_RESENDS
+            ):
+                yield self._use(key, attempt)
+        self.outcome = outcome
 
     def _use(self, key: object, attempt: Attempt) -> Json:
         self._in_use[key], self.outcome = attempt
@@ -132,21 +156,25 @@ class Healing:
     # Finding an answer
 
     def _find(self, error: Error) -> tuple[object, Attempt | Unhealed]:
-        key: object = None
         try:
             matches = self._matches(error)
             # The same wording with another path or number is another error: there was progress.
             key = (error.path, *matches)
             if key not in self._untried:
                 self._untried[key] = self._attempts(self.plan, key, error, matches)
-            if attempt := next(self._untried[key], None):
-                return key, attempt
-            for name in self.plan.rules_off:
-                if any(self._attempts(self.plan.turning_on(name), key, error, matches)):
-                    return key, Unhealed(error, f"the rule {name} answers it, but is off", name)
+            return key, next(self._untried[key], None) or self._why_not(key, error, matches)
         except (Malformed, RecursionError):
-            pass
-        return key, Unhealed(error, "no rule answers it")
+            return None, Unhealed(error, "no rule answers it")
+
+    def _why_not(self, key: object, error: Error, matches: list[Match]) -> Unhealed:
+        known = [match for match in matches if match.wording != ANY_ERROR]
+        for name in self.plan.rules_off if known else ():
+            plan = self.plan.turning_on(name)
+            own = [match for match in known if match.rule.name == name]
+            has_answers = any(self._lessons_for(plan, key, error, own))
+            if has_answers or any(self._attempts(plan, key, error, known)):
+                return Unhealed(error, f"the rule {name} answers it, but is off", name, True)
+        return Unhealed(error, "no rule answers it", None, bool(known))
 
     def _matches(self, error: Error) -> list[Match]:
         """An error can quote a key or a setting, so words that stand there are no evidence."""
@@ -183,6 +211,8 @@ class Healing:
     def _lessons_for(
         self, plan: Plan, key: object, error: Error, matches: list[Match]
     ) -> Iterator[Lesson]:
+        if not matches:
+            return
         sent = self._draft_sent(plan)
         for rule, wording, captured in matches:
             if rule.name in plan.rules_off:
@@ -215,6 +245,12 @@ class Healing:
         return Attempt(lessons, outcome) if is_new else None
 
     # After a success
+
+    @property
+    def is_in_plain_form(self) -> bool:
+        """Whether this call has just found that it needs it."""
+        in_use = (lesson.rule for used in self._in_use.values() for lesson in used)
+        return "plain-form" in in_use and not self.is_sending_own
 
     def lessons(self) -> list[Lesson]:
         """What the call has shown, given that its last send succeeded."""

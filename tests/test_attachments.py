@@ -338,6 +338,20 @@ def test_a_large_table_gets_a_marker_and_a_large_pdf_stays(bedrock, client, repo
     assert rules_in(reports) == {"refused-attachment"}
 
 
+@pytest.mark.parametrize("quirk", ["large-body", "body-over-buffer"])
+def test_a_body_that_is_too_large_loses_its_oldest_tool_images(quirk, bedrock, client, monkeypatch):
+    monkeypatch.setattr(attachments, "LARGEST_BODY", 100_000)
+    bedrock.define_model(CLAUDE, rejects=[quirk])
+    bedrock_guard.install()
+    history = [U("q", img())]
+    for n in range(30):
+        history += [A(use(f"t{n}")), U(res(f"t{n}", img("png", files.picture(seed=n + 1))))]
+    client.converse(modelId=CLAUDE, **req(*history))
+    assert len(errors_of(bedrock)) <= 5
+    kept, given = (blocks_in(each, "image") for each in (bedrock.last, on_wire(req(*history))))
+    assert len(kept) > 2 and kept == [given[0], *given[1 - len(kept) :]]
+
+
 def test_pdfs_whose_pages_cannot_be_counted():
     hidden = [doc(name, "pdf", b"%PDF compressed %%EOF" + name.encode()) for name in "abc"]
     repaired, _ = repair(earlier(*hidden), error="A maximum of 100 PDF pages may be provided.")

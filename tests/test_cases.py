@@ -16,8 +16,15 @@ from .cases import CASES
 from .support import IS_CURRENT, new_client, on_wire, rules_in, send
 
 EVERY_RULE_ON = {rule.name: "on-rejection" for rule in RULES.values() if rule.timing == "off"}
-# These have test_invoke.py, test_attachments.py and test_overflow.py.
-TESTED_APART = {"extra-field", "image-size", "context-overflow", "refused-upload"}
+# These have test_invoke.py, test_attachments.py, test_overflow.py and test_plain_form.py.
+TESTED_APART = {
+    "extra-field",
+    "image-size",
+    "context-overflow",
+    "refused-upload",
+    "tool-reference",
+    "plain-form",
+}
 HEALED = [case for case in CASES if case.resends]
 
 

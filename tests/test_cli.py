@@ -93,7 +93,7 @@ def test_clean_means_that_botocore_accepts_it(run):
 def test_error(run, monkeypatch):
     prefill = "This model does not support assistant message prefill."
     assert json.loads(run("fix", [U("q"), A("a")], "--error", prefill)[1])[-1] == U(CONTINUE)
-    assert "no rule" in run("check", [U("q")], "--error", "Input is too long")[2]
+    assert "no rule" in run("check", [U("q")], "--error", "Unknown words")[2]
     stopping = (
         req(U("q"), stopSequences=["x"]),
         "--error",

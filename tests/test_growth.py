@@ -9,7 +9,7 @@ from bedrock_guard.testing import MockBedrock
 from . import anthropic_notation as anthropic
 from . import files
 from .cases import CASES
-from .cases.notation import A, U, img, req, res, use
+from .cases.notation import CLAUDE, A, U, img, req, res, use
 from .support import needs_current_botocore, on_wire
 from .test_cases import EVERY_RULE_ON
 from .test_invoke import CASES as ANTHROPIC_CASES
@@ -23,6 +23,7 @@ OTHERS = {
         req(U("q"), A(use("a")), U(res("a", "x" * 1500))),
         "prompt is too long: 9 tokens > 1 maximum",
     ),
+    "plain-form": (req(U("q"), A("t", use("a")), U(res("a"), "q"), A("a")), "Unknown words"),
     "extra-field": (
         anthropic.body(anthropic.user(anthropic.text("q", new=1)), anthropic.assistant("a")),
         "messages.0.content.0.text.new: Extra inputs are not permitted",
@@ -43,7 +44,7 @@ def long_cases(length):
             found[name] = case.request, refusal.message if refusal else None
     for names, body, *_ in ANTHROPIC_CASES:
         for name in set(names.split()) - found.keys():
-            found[name] = body, bedrock.judge("m", body).message
+            found[name] = body, bedrock.judge(CLAUDE, body).message
     return {
         name: partial(
             bedrock_guard.repair,

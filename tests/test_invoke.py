@@ -80,6 +80,18 @@ SUMMARY = {"type": "compaction", "content": "So far: little."}
 NEW_ID = hashed_id("a_2", 0)
 
 
+def reference(name):
+    return {"type": "tool_reference", "tool_name": name}
+
+
+def searched(*names):
+    found = {
+        "type": "tool_search_tool_search_result",
+        "tool_references": list(map(reference, names)),
+    }
+    return {"type": "tool_search_tool_result", "tool_use_id": "s", "content": found}
+
+
 def editing(*kinds):
     return {"context_management": {"edits": [{"type": f"clear_{k}_20251015"} for k in kinds]}}
 
@@ -311,6 +323,33 @@ CASES = [
         body(Q, tools=[tool()]),
         "any-tool",
     ),
+    (
+        "tool-reference",
+        {**answered(result("a", [reference("f"), reference("gone")])), "tools": [tool()]},
+        {
+            **answered(result("a", [reference("f"), text('[tool reference] "gone"')])),
+            "tools": [tool()],
+        },
+    ),
+    (
+        "tool-reference",
+        replying(searched("f", "gone"), tools=[tool()]),
+        replying(searched("f"), '[tool reference] "gone"', tools=[tool()]),
+    ),
+    (
+        "tool-reference",
+        {**answered(result("a", [reference("f")])), "tools": [tool()]},
+        {**answered(result("a", [text('[tool reference] "f"')])), "tools": [tool()]},
+        "tool-reference",
+    ),
+    (
+        "refused-attachment",
+        answered(
+            result("a", [{"type": "image", "source": {"type": "url", "url": "https://a.invalid"}}])
+        ),
+        answered(result("a", [text("[image removed: this model cannot read it from a URL]")])),
+    ),
+    ("unknown-setting", body(Q, anthropic_beta=["new"]), body(Q), "beta"),
     ("strict-tools", body(Q, tools=[tool(strict=True)]), body(Q, tools=[tool()]), "strict"),
 ]
 
@@ -567,7 +606,7 @@ def test_accepted_bodies_go_out_byte_for_byte_while_every_general_rule_is_rememb
     bodies = [recording["body"] for recording in recordings("invoke-accepted")]
     for recording in recordings("anthropic-api-accepted", decode=False):
         bodies.append(json.dumps({**recording["request"], "anthropic_version": VERSION}))
-    bedrock.define_model("m")
+    judge, bedrock.judge = bedrock.judge, lambda *_: None  # some are from Anthropic's own API
     for data in bodies:
         draft.request = json.loads(data)
         model = Model(client.meta.endpoint_url, "m", "InvokeModel")
@@ -577,6 +616,7 @@ def test_accepted_bodies_go_out_byte_for_byte_while_every_general_rule_is_rememb
         assert (bedrock.requests.pop().body == data.encode()) == (len(reports) == count)
     assert not bedrock.requests and len(bodies) > 1200
     assert rules_in(reports) <= {"image-format"}
+    bedrock.judge = judge
     client.invoke_model(modelId="m", body=json.dumps({**draft.request, **STUCK}))
     assert errors_of(bedrock) == [False]  # so bodies were indeed read and repaired up front
 

@@ -158,7 +158,8 @@ def test_if_its_own_request_fails_too_the_caller_gets_the_fault_that_is_left(
         req(U("q"), tools=[spec("a.b")]),
     ],
 )
-def test_what_the_api_model_forbids_is_not_tried(forbidden, bedrock, client, reports):
+def test_what_the_api_model_forbids_is_not_tried(forbidden, bedrock, client):
+    bedrock_guard.install(rules={"plain-form": "off"})
     bedrock.fail("The guardrail is missing.")
     with pytest.raises(ClientError):
         client.converse(modelId=PLAIN, **forbidden)
@@ -334,7 +335,9 @@ sequences = st.randoms(use_true_random=True).map(
 )
 
 
-def test_both_promises_over_sequences_of_calls(bedrock, clock):
+@pytest.mark.parametrize("other_words", [False, True], ids=["known", "reworded"])
+def test_both_promises_over_sequences_of_calls(other_words, bedrock, clock):
+    bedrock.other_words = other_words
     clients = [new_client(), new_client(), new_client()]
     for client in clients[:2]:
         bedrock_guard.attach(client)

@@ -35,23 +35,28 @@ def test_rejected_requests_are_repaired_or_left_alone(bedrock, client):
         bedrock_guard.uninstall()
         bedrock_guard.install(rules={"refused-upload": "on-rejection"}, on_repair=reports.append)
         bedrock.requests.clear()
+        bedrock._failures.clear()
         if not (refusal := bedrock.judge(request["modelId"], on_wire(request))):
-            bedrock.fail(error)
+            bedrock.fail(error, times=4)
         try:
             send(client, request, recording["operation"])
         except ClientError:
-            assert len(bedrock.requests) == 1
+            assert not reports
             left.add(error.removeprefix("The model returned the following errors: ")[:14])
         else:
             assert refusal.message == error
             rules.update(rules_in(reports))
-    assert rules.keys() == {"document-without-text", "unsupported-media", "refused-attachment"}
+    assert rules.keys() == {
+        "document-without-text",
+        "unsupported-media",
+        "refused-attachment",
+        "result-image",
+    }
     assert rules["document-without-text"] >= 10
-    # An unknown model, rules that are off, the output's schema, and S3 inside a result on Nova.
+    # An unknown model, rules that are off, and the output's schema.
     assert left == {
         "The provided m",
         "Input is too l",
         "tools.0.custom",
         "output_config.",
-        "Malformed inpu",
     }

@@ -42,6 +42,7 @@ LONG_PDF = doc("long", "pdf", files.pdf(101))
 SHOTS = [img("png", files.picture(seed=n)) for n in range(21)]
 CITATION = {"citationsContent": {"content": [{"text": "Ten."}], "citations": [{"title": "d0"}]}}
 PREFILLS = ["{", "[", "It is (", '{"name": "', "Answer: ", "<verdict>", "```json\n", "\u300c"]
+each_wording = pytest.mark.parametrize("other_words", [False, True], ids=["known", "reworded"])
 
 
 def cited(name, format="txt", data=None):
@@ -83,11 +84,6 @@ MUST_FAIL = {
         req(U(cited("a", "pdf", PNG), cited("b"), "q")),
         None,
     ),
-    "a cited document ahead of another": (
-        "result-not-first",
-        req(U("q"), A(use("a")), U("see", cited("a"), res("a", cited("b")))),
-        req(U("q"), A(use("a")), U("see", res("a"))),
-    ),
     "a blank row": (CLAUDE, req(U(""), system=["Extract."]), None),
     "a blank row with a cache point": (CLAUDE, req(U(" ", CP), U(), system=["Extract."]), None),
     "a blank row and a reply": (CLAUDE, req(U(""), A("The total is"), system=["Extract."]), None),
@@ -118,15 +114,18 @@ MUST_FAIL = {
 }
 
 
+@each_wording
 @pytest.mark.parametrize("name", MUST_FAIL)
-def test_the_caller_gets_the_error(name, bedrock, client, reports):
+def test_the_caller_gets_the_error(name, other_words, bedrock, client, reports):
     model, request, teacher = MUST_FAIL[name]
     if "." not in model:
         bedrock.define_model(model, rejects=[model])
     for _ in range(2):
+        bedrock.other_words = other_words
         for _ in range(2):
             with pytest.raises(ClientError, match="ValidationException"):
                 client.converse(modelId=model, **request)
+        bedrock.other_words = False
         if teacher:
             client.converse(modelId=model, **teacher)
 
@@ -146,6 +145,11 @@ def test_a_loop_that_only_the_error_stops(bedrock, client, reports):
             reply = client.converse(modelId=SONNET_4_6, messages=history)
             history.append(reply["output"]["message"])
     assert len(history) == 4
+
+
+def test_a_cited_document_is_not_moved_past_another():
+    request = req(U("q"), A(use("a")), U("see", cited("a"), res("a", cited("b"))))
+    assert bedrock_guard.repair(request, rules={"results-first": "always"}).request is request
 
 
 def test_a_file_that_failed_to_load_is_not_passed_over(client, reports):
@@ -204,9 +208,10 @@ def contents(attachments):
     return [each["source"]["bytes"] for each in attachments]
 
 
+@each_wording
 @pytest.mark.parametrize("format", ["converse", "anthropic"])
-def test_a_200_answers_the_same_question(format, bedrock, client, reports):
-    successes = []
+def test_a_200_answers_the_same_question(format, other_words, bedrock, client, reports):
+    successes, bedrock.other_words = [], other_words
 
     @settings(max_examples=max(300, settings.default.max_examples // 10))
     @given(st.randoms(use_true_random=True))

@@ -78,6 +78,14 @@ def unhealed(call: Call, found: Unhealed) -> None:
     )
 
 
+def plain_form(call: Call) -> None:
+    _logger.warning(
+        "bedrock_guard: a rejection that no rule could answer was healed by plain-form. Please "
+        "report the error's text, which botocore logs at DEBUG (request id %s, model %r)",
+        *(call.request_id, call.model_id),
+    )
+
+
 def failure(what: str) -> None:
     """Log the exception being handled: its type and frames, as its message may quote content."""
     kind, _, trace = sys.exc_info()

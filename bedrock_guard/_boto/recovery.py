@@ -55,6 +55,8 @@ def conclude(call: Call, result: Result) -> Result | None:
     call.request_id = dig(response, "ResponseMetadata", "RequestId") or call.request_id
     if result.error is None:
         _learn(call)
+        if call.healing and call.healing.is_in_plain_form:
+            log.plain_form(call)
         return result
     if not (error := _rejection_in(call, result)):
         return result

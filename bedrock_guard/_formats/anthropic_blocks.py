@@ -10,12 +10,13 @@ from .._request.draft import is_same
 from .._request.files import Base64
 from .._request.values import Json, dig, without
 
-# Converse has the first two. The others are a tool that a search found, and reasoning in another
+# Converse has the first two. The others come from a tool search, or are reasoning in another
 # provider's shape. A `looseValue` is anything in a result that is not a block.
 _OTHER_KINDS = {
     "tool_addition": "toolAddition",
     "tool_removal": "toolRemoval",
     "tool_reference": "toolReference",
+    "tool_search_tool_result": "toolSearchResult",
     "reasoning_content": "foreignReasoning",
 }
 _TYPES = {"toolUse": "tool_use", "toolResult": "tool_result"}

@@ -8,14 +8,17 @@ from enum import Enum, auto
 
 from .._request.blocks import Block
 from .._request.draft import Draft, Found
-from .._request.files import bytes_of, size_of
+from .._request.files import ATTACHMENTS, bytes_of, size_of
 from .errors import Rejection
 from .helpers import pictures
-from .helpers.markers import Reason, removable, take_out, text_of
+from .helpers.markers import Reason, as_text, removable, take_out
 from .helpers.question import last_reply
 from .helpers.texts import RESIZED, text_for
 from .rule import Answer, Changes, Facts, Reading, Scope, rule
 
+LARGEST_BODY = 25_000_000  # bytes
+
+_HALVINGS = 5
 _MANY_IMAGES = 20  # with more, Claude has a lower limit on pixels
 _PAGE = re.compile(rb"/Type\s*/Page\b")
 
@@ -99,6 +102,7 @@ class Counted(Enum):
     IMAGES_AND_DOCUMENTS = auto()
     PAGES = auto()
     IMAGES_AND_PAGES = auto()
+    BYTES = auto()  # in base64
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,15 @@ class Most:
     counted: Counted
     hidden_pages: int = 1  # assumed for a PDF whose pages cannot be counted
 
+    @property
+    def reason(self) -> Reason:
+        return Reason.NO_ROOM if self.counted is Counted.BYTES else Reason.TOO_MANY
+
     def weigh(self, block: Block) -> int:
+        if self.counted is Counted.BYTES:
+            return size_of(block.body) * 4 // 3
+        if block.kind not in ("image", "document"):
+            return 0
         if block.kind == "image":
             return self.counted not in (Counted.DOCUMENTS, Counted.PAGES)
         if self.counted in (Counted.PAGES, Counted.IMAGES_AND_PAGES):
@@ -140,6 +152,16 @@ def _at_most(counted: Counted) -> Reading:
     return answers
 
 
+def fewer_bytes(rejection: Rejection, limit: int = LARGEST_BODY) -> Iterator[Answer]:
+    """Some models take far less than the API does, so the room for attachments is halved."""
+    sent = rejection.sent
+    total = sum(Most(0, Counted.BYTES).weigh(block) for _, block in sent.find(*ATTACHMENTS))
+    text = sum(len(str(block.body)) for _, block in sent.find("text", "json", "toolUse"))
+    room = min(limit - text, total - 1)
+    for halving in range(_HALVINGS if room > 0 else 0):
+        yield Answer((Most(room >> halving, Counted.BYTES),), Scope.CONVERSATION)
+
+
 @rule(
     "attachment-count",
     "on-rejection",
@@ -150,30 +172,37 @@ def _at_most(counted: Counted) -> Reading:
         "Too much media: <n> document pages + <n> images > <n>": _at_most(Counted.IMAGES_AND_PAGES),
         "You can't include more than <n> documents in a request": _at_most(Counted.DOCUMENTS),
         "A maximum of <n> PDF pages may be provided": _at_most(Counted.PAGES),
+        "Value at 'body' failed to satisfy constraint: Member must have length less than or equal "
+        "to <n>": lambda rejection: fewer_bytes(rejection, *rejection.numbers),
+        "Failed to buffer the request body: length limit exceeded": fewer_bytes,
     },
 )
 def attachment_count(draft: Draft, facts: Facts) -> Changes:
-    """A request has too many images, documents or PDF pages.
+    """A request has too many images, documents, PDF pages or bytes.
 
     Text documents are sent as labelled text first. Then the oldest attachments from tools get a
     marker, several at a time, so that the prompt cache is seldom lost.
     """
     for most in sorted(facts, key=lambda m: (m.counted.value, -m.hidden_pages, m.limit)):
-        surplus = _surplus(draft, most, draft.find("image", "document"))
-        yield from take_out(draft, surplus, Reason.TOO_MANY)
+        yield from take_out_surplus(draft, most)
+
+
+def take_out_surplus(draft: Draft, most: Most) -> Changes:
+    return take_out(draft, _surplus(draft, most, draft.find(*ATTACHMENTS)), most.reason)
 
 
 def _surplus(draft: Draft, most: Most, candidates: list[Found]) -> list[Found]:
     """Those of the candidates that must go to meet the limit. None if that would not be enough."""
-    weights = {block: most.weigh(block) for _, block in draft.find("image", "document")}
+    weights = {block: most.weigh(block) for _, block in draft.find(*ATTACHMENTS)}
     excess = sum(weights.values()) - most.limit
     if excess <= 0:
         return []
     # Old ones go in steps, as each change to the history costs the prompt cache.
     step = max(most.limit // 4, min(3, most.limit // 2 + 1))
     spare, reply = -excess % step, last_reply(draft)
-    candidates = removable(draft, candidates, Reason.TOO_MANY)
-    candidates.sort(key=lambda found: (text_of(found[1]) is None, weights[found[1]] <= most.limit))
+    candidates = removable(draft, candidates, most.reason)
+    # First those that lose nothing, and those that are over the limit on their own.
+    candidates.sort(key=lambda f: (as_text(f[1], most.reason) is None, weights[f[1]] <= most.limit))
     chosen = []
     for turn, block in candidates:
         if not weights[block]:

@@ -27,7 +27,7 @@ from .helpers.texts import (
     quote,
     text_for,
 )
-from .rule import Answer, Changes, Facts, Scope, rule
+from .rule import PLAIN, Answer, Changes, Facts, Scope, rule
 
 IMAGE_IN_RESULT = "This model doesn't support the image field for user messages"
 MEDIA_IN_ERROR = "all content must be type `text` if `is_error` is true"
@@ -68,18 +68,26 @@ def leading_assistant(draft: Draft, facts: Facts) -> Changes:
     "result-image",
     "on-rejection",
     assumes=(IMAGE_IN_RESULT,),
-    errors=[IMAGE_IN_RESULT, MEDIA_IN_ERROR],
+    errors={
+        IMAGE_IN_RESULT: [IMAGE_IN_RESULT],
+        MEDIA_IN_ERROR: [MEDIA_IN_ERROR],
+        # The fact is the kind of file, as Nova takes an image there.
+        "extraneous key [toolResult] is not permitted": ["document", "video", "audio", "image"],
+    },
 )
 def result_image(draft: Draft, facts: Facts) -> Changes:
-    """The model takes no image inside a result, or no attachment inside an error result.
+    """A result holds an image, a file in S3, or a file beside an error, and the model refuses that.
 
     It moves to just after the results, and a note takes its place.
     """
 
     def is_refused(part: Block, result: Block) -> bool:
-        if MEDIA_IN_ERROR in facts and result.body.get("status") == "error":
-            return part.kind in ATTACHMENTS
-        return part.kind == "image" and IMAGE_IN_RESULT in facts
+        return part.kind in ATTACHMENTS and (
+            PLAIN in facts
+            or (IMAGE_IN_RESULT in facts and part.kind == "image")
+            or (MEDIA_IN_ERROR in facts and result.body.get("status") == "error")
+            or (part.kind in facts and dig(part.body, "source", "s3Location") is not None)
+        )
 
     for _, answering in exchanges(draft):
         results, moved = draft.find("toolResult", turns=answering), []
@@ -270,12 +278,13 @@ def text_beside_call(draft: Draft, facts: Facts) -> Changes:
 
     The text moves to the start of that turn's first result, labelled as the assistant's.
     """
+    kinds = ("text",) if PLAIN in facts else _TEXT_KINDS  # a citation would lose its source
     for asking, answering in exchanges(draft, joined=True):
         results = answering[0].of("toolResult") if answering else None
         if not (results and awaited_calls(asking)):
             continue
         said = []
-        for turn, block in draft.find(*_TEXT_KINDS, turns=asking):
+        for turn, block in draft.find(*kinds, turns=asking):
             if block.in_result:
                 continue
             turn.replace(block)
@@ -303,6 +312,12 @@ def result_parts(draft: Draft, facts: Facts) -> Changes:
     They are joined, one to a line.
     """
     for _, result in draft.find("toolResult"):
+        if PLAIN in facts and any(part.kind == "json" for part in result.parts):
+            result.parts = [
+                text_for(part, quote(part.body, part)) if part.kind == "json" else part
+                for part in result.parts
+            ]
+            yield result, "sent a tool result's JSON as text"
         texts = [part for part in result.parts if part.kind == "text" and part.body]
         if len(texts) > 1:
             texts[0].body = "\n".join(str(part.body) for part in texts)

@@ -1,12 +1,16 @@
 """Blocks and messages that stand where a model cannot take them."""
 
-from .._request.blocks import SPEAKERS, USER, Block, Turn
+from .._request.blocks import ASSISTANT, SPEAKERS, USER, Block, Turn
 from .._request.draft import Draft
-from .._request.values import is_managed_prompt
+from .._request.files import ATTACHMENTS
+from .._request.values import dig, is_managed_prompt, with_value
 from .errors import BAD_JSON, LAST_TURN, USER_REASONING
-from .helpers.exchanges import exchanges, ids, put_answers_first
-from .helpers.texts import FROM_SYSTEM, quote, text_for, turn_into_text
-from .rule import RUN, Changes, Facts, rule
+from .helpers import texts
+from .helpers.exchanges import exchanges, ids, put_answers_first, runs
+from .helpers.question import is_in_a_loop, prefill
+from .helpers.texts import give_to_user, quote, text_for, turn_into_text
+from .rule import PLAIN, RUN, Answer, Changes, Facts, Scope, rule
+from .tools import declared_names
 
 NULL_JSON = "a result whose json is null"
 ANY_SYSTEM_MESSAGE = "This model doesn't support system messages"
@@ -122,7 +126,71 @@ def system_role(draft: Draft, facts: Facts) -> Changes:
         turn.role, turn.source = USER, {**turn.source, "role": USER}
         for block in list(turn.blocks):
             if block.kind == "text" and not block.is_blank():
-                block.body = f"{FROM_SYSTEM} {block.body}"
+                block.body = f"{texts.FROM_SYSTEM} {block.body}"
             elif block.kind in ("toolAddition", "toolRemoval"):
-                turn.replace(block, text_for(block, f"{FROM_SYSTEM} {quote(block.source, block)}"))
+                turn.replace(
+                    block, text_for(block, f"{texts.FROM_SYSTEM} {quote(block.source, block)}")
+                )
         yield turn, "sent a system message as labelled user text"
+
+
+@rule(
+    "assistant-image",
+    "on-rejection",
+    errors=["'image' blocks are not permitted within assistant turns"],
+)
+def assistant_image(draft: Draft, facts: Facts) -> Changes:
+    """An assistant turn holds an image.
+
+    It moves to the next user turn, with a note in both places. A prefill is left to fail.
+    """
+    kinds = ATTACHMENTS if PLAIN in facts else ("image",)
+    must_stay_last = draft.last() if is_in_a_loop(draft) else prefill(draft)
+    for run in runs(draft, ASSISTANT):
+        found = [each for each in draft.find(*kinds, turns=run) if not each[1].in_result]
+        if not found or must_stay_last in run:
+            continue
+        for turn, block in found:
+            turn.replace(block, text_for(block, texts.MOVED_FROM_REPLY.format(block.kind)))
+            yield block, "moved an attachment from the assistant's turn to the user's"
+        moved = [block for _, block in found]
+        give_to_user(draft, run[-1], [text_for(moved[0], texts.FROM_REPLY), *moved])
+
+
+_NO_TOOL_SEARCH = "Input tag 'tool_reference' found using 'type' does not match"
+_FOUND_BY_SEARCH = ("content", "tool_references")
+
+
+@rule(
+    "tool-reference",
+    "on-rejection",
+    only="anthropic",
+    errors={
+        "Tool reference ...not found in available tools": [RUN],
+        _NO_TOOL_SEARCH: [Answer((_NO_TOOL_SEARCH,), Scope.CONVERSATION)],
+    },
+)
+def tool_reference(draft: Draft, facts: Facts) -> Changes:
+    """A `tool_reference` names a tool that is gone, or the request has no tool search.
+
+    It becomes text that names the tool.
+    """
+    available = set() if _NO_TOOL_SEARCH in facts else declared_names(draft)
+
+    def is_gone(reference: object) -> bool:
+        return str(dig(reference, "tool_name")) not in available
+
+    for turn, block in draft.find("toolReference", "toolSearchResult"):
+        is_search = block.kind == "toolSearchResult"
+        references = dig(block.body, *_FOUND_BY_SEARCH) if is_search else [block.body]
+        if not (isinstance(references, list) and any(map(is_gone, references))):
+            continue
+        names = [quote(dig(each, "tool_name"), block) for each in filter(is_gone, references)]
+        note = text_for(block, f"{texts.TOOL_REFERENCE} {', '.join(names)}")
+        if is_search:  # the search and its result must stay
+            kept = [each for each in references if not is_gone(each)]
+            block.body = with_value(block.body, _FOUND_BY_SEARCH, kept)
+            turn.replace(block, block, note)
+        else:
+            turn.replace(block, note)
+        yield block, "wrote a reference to a tool as text"

@@ -14,6 +14,7 @@ from . import (
     misplaced,
     overflow,
     pairing,
+    plain_form,
     reasoning,
     refused_attachments,
     schemas,
@@ -44,6 +45,7 @@ _SUBJECTS = (
     cache_points,  # after the others, which strand cache points
     settings,
     schemas,
+    plain_form,
 )
 _ORDER = [module.__name__ for module in _SUBJECTS]
 RULES = {

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from .._request.blocks import ASSISTANT, USER, Block, Turn
 from .._request.draft import Draft
 from .._request.files import ATTACHMENTS, TEXT_FORMATS, size_of
+from .attachment_limits import LARGEST_BODY, Most, fewer_bytes, take_out_surplus
 from .errors import Rejection
 from .helpers.markers import Reason, removable, take_out
 from .helpers.question import has_citations, max_tokens_of
@@ -20,10 +21,16 @@ _SHARE_OF_WINDOW = 0.75  # the rest is for turns to come
 _BLIND_CUT = 0.65  # for an error with no numbers: the first size that fits is above half
 _BLIND_CUTS = 12
 _SHORTEST_RESULT = 1000
-_LARGEST_BODY = 30 * 10**6  # above about this, "too long" means the body's bytes
 _SIZE_OF_AN_IMAGE = 6000
 _OVERHEAD = 25  # of a block or a message
 _CHARACTERS_TO_A_TOKEN = 3
+# Frameworks compact on these too, so they must be known even where they give no numbers.
+_WITHOUT_NUMBERS = (
+    *("Input is too long", "prompt is too long", "Input Tokens Exceeded", "too many input tokens"),
+    *("maximum context length", "context_length_exceeded", "exceeds the context window"),
+    *("input tokens exceed the configured limit", "is longer than the model's context length"),
+    *("too many total text bytes", "exceed model maximum", "exceed context limit"),
+)
 
 Cutting = Generator[tuple[Block | Turn, str], None, int]  # returns the size that it saved
 
@@ -34,7 +41,6 @@ class Fit:
 
     messages: int
     size: int
-    by_bytes: bool
 
 
 @dataclass(frozen=True)
@@ -42,49 +48,41 @@ class MaxTokens:
     limit: int
 
 
-def _size(block: Block, by_bytes: bool) -> int:
+def _size(block: Block) -> int:
     if block.kind in ATTACHMENTS and (size := size_of(block.body)):
-        if by_bytes:
-            return size * 4 // 3
         if block.body.get("format") in TEXT_FORMATS:
             return size
         return _SIZE_OF_AN_IMAGE if block.kind == "image" else max(_SIZE_OF_AN_IMAGE, size // 10)
     if block.kind == "toolResult":
-        return 2 * _OVERHEAD + sum(_size(part, by_bytes) for part in block.parts)
+        return 2 * _OVERHEAD + sum(map(_size, block.parts))
     return 0 if block.kind == "cachePoint" else _OVERHEAD + len(str(block.body))
 
 
-def _total(turns: list[Turn], by_bytes: bool) -> int:
-    return sum(_OVERHEAD + sum(_size(block, by_bytes) for block in t.blocks) for t in turns)
+def _total(turns: list[Turn]) -> int:
+    return sum(_OVERHEAD + sum(map(_size, turn.blocks)) for turn in turns)
 
 
-def _size_sent(sent: Draft, by_bytes: bool = False) -> int:
-    return _total([sent.tools, sent.system, *_counted(sent.messages(), by_bytes)], by_bytes)
-
-
-def _counted(turns: list[Turn], by_bytes: bool) -> list[Turn]:
-    """Claude ignores all that comes before a summary, so only its bytes count."""
+def _counted(turns: list[Turn]) -> list[Turn]:
+    """Claude ignores all that comes before a summary."""
     summaries = [n for n, turn in enumerate(turns) if turn.of("compaction")]
-    return turns[summaries[-1] :] if summaries and not by_bytes else turns
+    return turns[max(summaries, default=0) :]
 
 
-def _cuts(sent: Draft, share: float, *also: MaxTokens, by_bytes: bool = False) -> Iterator[Answer]:
-    size = _size_sent(sent, by_bytes) * share
+def _size_sent(sent: Draft) -> int:
+    return _total([sent.tools, sent.system, *_counted(sent.messages())])
+
+
+def _cuts(sent: Draft, share: float, *also: MaxTokens) -> Iterator[Answer]:
+    size = _size_sent(sent) * share
     for count in range(_BLIND_CUTS):
-        fit = Fit(sent.length, int(size * _BLIND_CUT**count), by_bytes)
-        yield Answer((fit, *also), Scope.CONVERSATION)
+        yield Answer((Fit(sent.length, int(size * _BLIND_CUT**count)), *also), Scope.CONVERSATION)
 
 
 def _blindly(rejection: Rejection) -> Iterator[Answer]:
-    sent = rejection.sent
-    blobs = sum(_size(block, True) for _, block in sent.find(*ATTACHMENTS))
-    if (
-        blobs > _LARGEST_BODY * _SHARE_OF_WINDOW
-        and (size := _size_sent(sent, True)) > _LARGEST_BODY
-    ):
-        share = _SHARE_OF_WINDOW * _LARGEST_BODY / size
-        return _cuts(sent, share, by_bytes=True)
-    return _cuts(sent, _BLIND_CUT)
+    blobs = sum(size_of(block.body) for _, block in rejection.sent.find(*ATTACHMENTS))
+    if blobs * 4 // 3 > LARGEST_BODY:  # then "too long" means the body's bytes
+        return fewer_bytes(rejection)
+    return _cuts(rejection.sent, _BLIND_CUT)
 
 
 def _by_ratio(rejection: Rejection) -> Iterator[Answer]:
@@ -103,12 +101,6 @@ def _with_output(sent: Draft, used: int, asked: int, window: int) -> Iterator[An
     output = min(asked, window // 4)
     room = min(window * _SHARE_OF_WINDOW, (window - output) * 0.9)
     yield from _cuts(sent, min(room / max(used, 1), 0.9), MaxTokens(output))
-
-
-def _input_and_output(rejection: Rejection) -> Iterator[Answer]:
-    if not (numbers := rejection.error.match("context limit: <n> + <n> > <n>")):
-        return _blindly(rejection)
-    return _with_output(rejection.sent, *map(int, numbers))
 
 
 def _window_given(rejection: Rejection) -> Iterator[Answer]:
@@ -132,14 +124,13 @@ def _window_given(rejection: Rejection) -> Iterator[Answer]:
     "off",
     assumes=None,
     errors={
-        "Input is too long for requested model": _blindly,
-        "Input Tokens Exceeded": _blindly,
         "prompt is too long: <n> tokens > <n> maximum": _by_ratio,
         "too many total text bytes: <n> > <n>": _by_ratio,
         "Input length (<n>) exceeds model's maximum context length (<n>)": _by_ratio,
         "prompt tokens (<n>) exceed model maximum (<n>)": _by_ratio,
         "This model's maximum context length is <n> tokens": _window_given,
-        "input length and `max_tokens` exceed context limit": _input_and_output,
+        "exceed context limit: <n> + <n> > <n>": lambda r: _with_output(r.sent, *r.numbers),
+        **dict.fromkeys(_WITHOUT_NUMBERS, _blindly),
     },
 )
 def context_overflow(draft: Draft, facts: Facts) -> Changes:
@@ -152,29 +143,25 @@ def context_overflow(draft: Draft, facts: Facts) -> Changes:
     """
     if limits := [fact.limit for fact in facts if isinstance(fact, MaxTokens)]:
         yield from lower_max_tokens(draft, min(limits), "the room that is left,")
-    fits = [fact for fact in facts if isinstance(fact, Fit)]
-    for by_bytes in (True, False):
-        if same := [fit for fit in fits if fit.by_bytes is by_bytes]:
-            yield from _fit(draft, max(same, key=lambda fit: (fit.messages, -fit.size)))
+    for most in (fact for fact in facts if isinstance(fact, Most)):
+        yield from take_out_surplus(draft, most)
+    if fits := [fact for fact in facts if isinstance(fact, Fit)]:
+        yield from _fit(draft, max(fits, key=lambda fit: (fit.messages, -fit.size)))
 
 
 def _fit(draft: Draft, fit: Fit) -> Changes:
-    turns = [turn for turn in draft.messages() if turn.index < fit.messages]
-    turns = _counted(turns, fit.by_bytes)
-    excess = _total([draft.tools, draft.system, *turns], fit.by_bytes) - fit.size
+    turns = _counted([turn for turn in draft.messages() if turn.index < fit.messages])
+    excess = _total([draft.tools, draft.system, *turns]) - fit.size
     last_user = max((n for n, turn in enumerate(turns) if turn.role == USER), default=0)
     old, newest = turns[:last_user], turns[last_user:]
-    if not fit.by_bytes:
-        excess -= yield from _shorten(draft, old, excess)
-    excess -= yield from _mark(draft, old, excess, fit.by_bytes)
-    if not fit.by_bytes:
-        # The model is waiting for the newest results, but they may be what overflowed.
-        beyond_half = _total(newest, False) - fit.size // 2
-        others = _total(old, False)
-        needed = excess if others < fit.size // 2 else min(excess, beyond_half)
-        excess -= yield from _shorten(draft, newest, needed)
-        excess -= yield from _drop_turns(draft, turns[: last_user + 1], excess)
-    yield from _mark(draft, newest, excess, fit.by_bytes)
+    excess -= yield from _shorten(draft, old, excess)
+    excess -= yield from _mark(draft, old, excess)
+    # The model is waiting for the newest results, but they may be what overflowed.
+    half = fit.size // 2
+    needed = excess if _total(old) < half else min(excess, _total(newest) - half)
+    excess -= yield from _shorten(draft, newest, needed)
+    excess -= yield from _drop_turns(draft, turns[: last_user + 1], excess)
+    yield from _mark(draft, newest, excess)
 
 
 def _shorten(draft: Draft, turns: list[Turn], excess: int) -> Cutting:
@@ -187,20 +174,20 @@ def _shorten(draft: Draft, turns: list[Turn], excess: int) -> Cutting:
         half = max(_SHORTEST_RESULT, len(text) - (excess - saved) - 100) // 2
         if (cut := len(text) - 2 * half) >= 99:
             note = f"\n{SHORTENED.format(cut)}\n"
-            before = _size(result, False)
+            before = _size(result)
             turn.replace(parts[0], text_for(parts[0], text[:half] + note + text[-half:]))
             for part in parts[1:]:
                 turn.replace(part)
-            saved += before - _size(result, False)
+            saved += before - _size(result)
             yield result, "cut a tool result to its head and tail"
     return saved
 
 
-def _mark(draft: Draft, turns: list[Turn], excess: int, by_bytes: bool) -> Cutting:
+def _mark(draft: Draft, turns: list[Turn], excess: int) -> Cutting:
     saved, chosen = 0, []
     for turn, block in removable(draft, draft.find(*ATTACHMENTS, turns=turns), Reason.NO_ROOM):
         if saved < excess:
-            saved += _size(block, by_bytes) - 4 * _OVERHEAD
+            saved += _size(block) - 4 * _OVERHEAD
             chosen.append((turn, block))
     yield from take_out(draft, chosen, Reason.NO_ROOM)
     return saved
@@ -226,7 +213,7 @@ def _drop_turns(draft: Draft, turns: list[Turn], excess: int) -> Cutting:
         if marked is not kept:
             marked, user = kept, [turn for turn in kept if turn.role == USER][-1]
             user.blocks.append(Block("text", TURNS_REMOVED, each[0].path))
-        saved += _total(each, False)
+        saved += _total(each)
         for turn in each:
             draft.drop(turn)
             yield turn, "dropped an old message"

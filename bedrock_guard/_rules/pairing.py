@@ -160,7 +160,7 @@ def unanswered_call(draft: Draft, facts: Facts) -> Changes:
     for asking, answering in unpaired(draft):
         answered = set(ids(answering, "toolResult"))
         misfiled = {block.id: (turn, block) for turn in asking for block in turn.of("toolResult")}
-        if facts:
+        if UNFINISHED_SERVER_CALL in facts:
             yield from _unfinished_server_calls(draft, asking, answered | misfiled.keys())
         results = []
         for call in awaited_calls(asking):

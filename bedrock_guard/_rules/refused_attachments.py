@@ -108,16 +108,18 @@ def _place_of(block: Block) -> Place:
     return Place(block.kind, block.in_result)
 
 
-def _in_s3(*kinds: str) -> Callable[[Rejection], list[Place]]:
-    def places(rejection: Rejection) -> list[Place]:
+_REMOTE_SOURCES = {"s3Location": Reason.IN_S3, "url": Reason.AT_A_URL}
+
+
+def _remote(source: str, *kinds: str) -> Reading:
+    """The facts are a kind of source, and a place in which the model refuses it."""
+
+    def answers(rejection: Rejection) -> list[tuple[str, Place]]:
         blocks = [*rejection.named(*kinds), *(block for _, block in rejection.sent.find(*kinds))]
-        return list(dict.fromkeys(_place_of(block) for block in blocks if _is_in_s3(block)))
+        remote = (block for block in blocks if dig(block.body, "source", source))
+        return list(dict.fromkeys((source, _place_of(block)) for block in remote))
 
-    return places
-
-
-def _is_in_s3(block: Block) -> bool:
-    return dig(block.body, "source", "s3Location") is not None
+    return answers
 
 
 def _is_broken_document(block: Block) -> bool:
@@ -213,22 +215,24 @@ def _wrong_type(rejection: Rejection) -> Iterator[Answer]:
         "The PDF specified is password protected": _finder("document", Reason.LOCKED, _is_locked),
         IMAGE_TOO_WIDE: _too_wide,
         "The maximum document size is <n> MB": _too_large,
-        "document.source.type: Field required": _in_s3("document"),
-        "This model doesn't support the s3Uri field": _in_s3(*ATTACHMENTS),
+        "document.source.type: Field required": _remote("s3Location", "document"),
+        "This model doesn't support the s3Uri field": _remote("s3Location", *ATTACHMENTS),
+        "URL sources are not supported": _remote("url", *ATTACHMENTS),
         **dict.fromkeys(_BAD_DOCUMENT, _finder("document", Reason.UNREADABLE, _is_broken_document)),
     },
 )
 def refused_attachment(draft: Draft, facts: Facts) -> Changes:
-    """The model cannot read an attachment: it is corrupt, locked, too large, or in S3.
+    """The model cannot read an attachment: it is corrupt, locked, too large, in S3 or at a URL.
 
     A text document that is not too large is sent as labelled text. An attachment from a tool gets a
     marker. The guard finds it by a local test, or by the error's path. Failing that, it tries those
     from before the last reply, then those since, and then both.
     """
     refused = {found: fact.reason for found, fact in _known(draft, facts).items()}
-    for found in draft.find(*(fact.kind for fact in facts if isinstance(fact, Place))):
-        if _is_in_s3(found[1]) and _place_of(found[1]) in facts:
-            refused[found] = Reason.IN_S3
+    for turn, block in draft.find(*ATTACHMENTS):
+        for source, reason in _REMOTE_SOURCES.items():
+            if (source, _place_of(block)) in facts and dig(block.body, "source", source):
+                refused[turn, block] = reason
     for reason in dict.fromkeys(refused.values()):
         yield from take_out(draft, [each for each in refused if refused[each] is reason], reason)
 
@@ -248,6 +252,7 @@ def _all(kind: str) -> Reading:
         "This model doesn't support the image content block": _all("image"),
         "This model doesn't support the video content block": _all("video"),
         "This model doesn't support documents": _all("document"),
+        "This model doesn't support the document field for user messages": _all("document"),
         "ContentBlock object at ... must set one of the following keys": _all("audio"),
     },
 )

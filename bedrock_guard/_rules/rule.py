@@ -55,6 +55,8 @@ class Answer(NamedTuple):
     shared_messages: int | None = None
 
 
+# The fact that plain-form gives to the rules which it is made of: do all that loses nothing.
+PLAIN = "the plain form"
 RUN = Answer()  # with no new fact
 # The answers to one wording, in the order to try them. A bare fact stands for Answer((fact,)).
 Answers = Iterable[Answer | Hashable]

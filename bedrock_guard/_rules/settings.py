@@ -211,6 +211,42 @@ def stop_sequences(draft: Draft, facts: Facts) -> Changes:
     return _drop_unwanted(draft, facts)
 
 
+_ADAPTIVE = "adaptive thinking is not supported on this model"
+# An Anthropic body has these beside the model's own fields.
+_NOT_SETTINGS = ("anthropic_version", "max_tokens", "messages", "system", "tools", "tool_choice")
+
+
+def _setting_named(rejection: Rejection) -> Iterator[Unwanted]:
+    keys = rejection.captured[0].strip(".").split(".")
+    place = rejection.sent.native(*keys)
+    if keys[0] not in _NOT_SETTINGS and rejection.sent.get(place) is not None:
+        yield Unwanted(place)
+
+
+@rule(
+    "unknown-setting",
+    "off",
+    assumes=None,
+    errors={
+        "<word>: Extra inputs are not permitted": _setting_named,
+        "unknown variant `<word>`": _setting_named,
+        "Unknown parameter: '<word>'": _setting_named,
+        "invalid beta flag": lambda rejection: [Unwanted(rejection.sent.native("anthropic_beta"))],
+        _ADAPTIVE: [_ADAPTIVE],
+    },
+)
+def unknown_setting(draft: Draft, facts: Facts) -> Changes:
+    """The model does not know one of its own fields, a beta, or adaptive thinking.
+
+    The field that the error names is dropped, or all the betas, so the model works without them.
+    """
+    thinking_was_on = bool(thinking_places(draft))
+    yield from _drop_unwanted(draft, facts)
+    is_adaptive = _ADAPTIVE in facts and _type_of_thinking(draft) == "adaptive"
+    if is_adaptive or (thinking_was_on and not thinking_places(draft)):
+        yield from _turn_thinking_off(draft, "as the model does not know it")
+
+
 @rule(
     "max-tokens",
     "on-rejection",

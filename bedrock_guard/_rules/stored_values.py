@@ -19,7 +19,7 @@ from .._request.files import ATTACHMENTS, HEAD_LENGTH, TEXT_FORMATS, file_type
 from .._request.scan import is_json
 from .._request.values import Keys, dig, with_value
 from .errors import ANY_ERROR
-from .helpers.texts import NO_OUTPUT, text_for
+from .helpers.texts import NO_OUTPUT, TOOL_OUTPUT, quote, text_for
 from .rule import Answer, Changes, Facts, Scope, rule
 
 NOT_FINITE = "NaN and the infinities"
@@ -40,6 +40,27 @@ _KEEP_NULL = {
 _LONGEST_INTEGER = 4000  # digits; Python will not write many more
 _DATA_URL = re.compile(rb"\s*data:[^,]{0,200};base64,")
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
+
+
+@rule(
+    "tool-role",
+    "always",
+    is_forbidden=True,
+    errors=["Value 'tool' at 'messages.<n>.member.role' failed to satisfy constraint"],
+)
+def tool_role(draft: Draft, facts: Facts) -> Changes:
+    """A message has the role `tool`, as other providers write it.
+
+    It becomes a user turn. Text in it that is outside a result is labelled `[tool output]`, so that
+    it cannot pass for the user's.
+    """
+    for turn in draft.turns():
+        if turn.role == "tool":
+            turn.role, turn.source = USER, {**turn.source, "role": USER}
+            for block in turn.of("text"):
+                if not block.is_blank():
+                    block.body = f"{TOOL_OUTPUT} {quote({'content': [block.body]}, block)}"
+            yield turn, "sent a message from a tool as the user's"
 
 
 @rule("null-field", "always", only="converse", errors=[])
@@ -109,6 +130,23 @@ def _without_nulls(value: Any, keep: tuple[str, ...] = ()) -> Any:
             fields[key] = new
     is_same = len(fields) == len(value) and all(map(is_, fields.values(), value.values()))
     return value if is_same else fields
+
+
+@rule(
+    "reasoning-delta",
+    "always",
+    only="converse",
+    errors=['Unknown parameter in messages[<n>].content[<n>].reasoningContent: "text"'],
+)
+def reasoning_delta(draft: Draft, facts: Facts) -> Changes:
+    """Reasoning was stored as a stream gives it, with `text` and `signature` at the top.
+
+    They are wrapped in `reasoningText`.
+    """
+    for _, block in draft.find("reasoningContent"):
+        if block.body and block.body.keys() <= {"text", "signature"}:
+            block.body = {"reasoningText": block.body}
+            yield block, "wrapped a stream's reasoning in reasoningText"
 
 
 @rule(

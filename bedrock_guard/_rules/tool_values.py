@@ -5,15 +5,17 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from .._request.blocks import TOOLS
 from .._request.draft import Draft
 from .._request.exact_json import distinct_fields, read_number
+from .._request.files import ATTACHMENTS
 from .._request.limits import NAME_LENGTH, is_tool_name
 from .._request.values import rewrite
 from .errors import BAD_JSON
 from .helpers.exchanges import exchanges, ids
 from .helpers.names import digest, hashed, hashed_id, underscored, unused
 from .helpers.texts import REPORTED_ERROR, text_for
-from .rule import RUN, Answer, Changes, Facts, rule
+from .rule import PLAIN, RUN, Answer, Changes, Facts, rule
 from .tools import CONVERSE_NAMES, declared_names
 
 BAD_INPUT = "The format of the value at ...toolUse.input is invalid"
@@ -216,6 +218,8 @@ def lone_surrogate(draft: Draft, facts: Facts) -> Changes:
     for turn in draft.turns():
         for outer in turn.blocks:
             for block in outer.parts or (outer,):
+                if PLAIN in facts and (turn.role == TOOLS or block.kind in ATTACHMENTS):
+                    continue
                 body = rewrite(block.body, _whole_characters, _whole_characters)
                 if body is not block.body:
                     block.body = body

@@ -49,6 +49,9 @@ def _member(path: str) -> str:
 
 
 def _patterns(request: Json) -> Errors:
+    for n, message in enumerate(messages(request), 1):
+        if message["role"] == "tool":
+            yield f"1 validation error detected: Value 'tool' at 'messages.{n}.member.role' failed to satisfy constraint: Member must satisfy enum value set: [user, assistant]"
     name = "[a-zA-Z0-9_-]+"
     for path, call in blocks(request, "toolUse"):
         yield from _constraint(f"{_member(path)}.toolUse.name", call["name"], name)

@@ -11,6 +11,7 @@ from .shapes import FROM_MODEL, Json, Refusal, blocks
 ATTACHMENT_QUIRKS: dict[str, Callable[[Json], Refusal | None]] = {}
 
 CONTEXT_WINDOW = 200_000  # tokens, of four characters each
+LARGEST_BODY = 25_000_000  # bytes
 
 # A blob this short is a dummy in a test, or was cut to this length in a recording.
 _DUMMY = 72
@@ -88,6 +89,12 @@ for _wanted in ("image", "video"):
         f"This model doesn't support the {_wanted} content block that you provided. Update the content block and try again.",
     )
 _refuses("document", "This model doesn't support documents.")
+_quirk("document-field")(
+    lambda request: (
+        "This model doesn't support the document field for user messages. Remove document and try again."
+        for _ in blocks(request, "document", nested=True)
+    )
+)
 _refuses(
     "audio",
     "The ContentBlock object at messages.0.content.1 must set one of the following keys: text, image, toolUse, toolResult, document, video.",
@@ -102,6 +109,27 @@ def _s3(request: Json) -> Iterator[str]:
     for path, document in blocks(request, "document"):
         if "s3Location" in document["source"]:
             yield f"{FROM_MODEL}{path}.document.source.type: Field required"
+
+
+@_quirk("s3-in-result")
+def _s3_in_result(request: Json) -> Iterator[str]:
+    for path, result in blocks(request, "toolResult"):
+        if '"s3Location"' in json.dumps(
+            [part for part in result["content"] if "image" not in part]
+        ):
+            yield f"{FROM_MODEL}Malformed input request: #/{path.replace('.', '/')}: extraneous key [toolResult] is not permitted, please reformat your input and try again."
+
+
+@_quirk("large-body")
+def _large_body(request: Json) -> Iterator[str]:
+    if len(json.dumps(request)) > LARGEST_BODY:
+        yield f"Value at 'body' failed to satisfy constraint: Member must have length less than or equal to {LARGEST_BODY}"
+
+
+@_quirk("body-over-buffer")
+def _body_over_buffer(request: Json) -> Iterator[str]:
+    if len(json.dumps(request)) > LARGEST_BODY // 4:
+        yield f"{FROM_MODEL}Failed to buffer the request body: length limit exceeded"
 
 
 @_quirk("broken-image")

@@ -1,5 +1,6 @@
 """What every Claude rejects in an Anthropic body. Each check yields its error texts."""
 
+import json
 import re
 from base64 import b64decode
 from collections.abc import Iterator
@@ -38,6 +39,19 @@ def body_errors(body: Json) -> Errors:
         if content and all(str(block.get("text", "x")).isspace() for block in content):
             yield "messages: text content blocks must contain non-whitespace text"
     yield from _pairing(messages)
+    yield from _references(body)
+    edits = json.dumps(body.get("context_management"))
+    if "clear_thinking" in edits and (body.get("thinking") or {}).get("type") in (None, "disabled"):
+        yield "`clear_thinking_20251015` strategy requires `thinking` to be enabled or adaptive"
+
+
+def _references(body: Json) -> Errors:
+    declared = [tool.get("name") for tool in body.get("tools") or ()]
+    for name in re.findall(
+        r'"tool_reference", "tool_name": "([^"]*)"', json.dumps(body["messages"])
+    ):
+        if name not in declared:
+            yield "Tool reference not found in available tools"
 
 
 def _tools(tools: list[Json]) -> Errors:
@@ -82,6 +96,8 @@ def _block(path: str, block: Any, role: str) -> Errors:
             yield f"{at}: content cannot be empty if `is_error` is true"
         for k, part in enumerate(parts):
             yield from _block(f"{at}.content.{k}", part, role)
+    elif kind == "image" and block["source"].get("type") == "url":
+        yield f"{at}.source.base64.data: URL sources are not supported"
     elif kind == "image" and block["source"].get("type") == "base64":
         label, data = block["source"].get("media_type"), b64decode(block["source"]["data"][:16])
         if label not in [f"image/{name}" for name in IMAGE_STARTS]:

@@ -10,6 +10,7 @@ from .shapes import Json
 
 # These come from Converse's own translation, which an Anthropic body does not go through.
 ONLY_ON_CONVERSE = ("cache-after-document", "document-beside-result", "six-documents")
+_OWN_FIELDS = ("thinking", "top_k", "context_management", "anthropic_beta")
 
 
 def as_converse(body: Json) -> Json:
@@ -25,7 +26,7 @@ def as_converse(body: Json) -> Json:
             "toolChoice": {choice.get("type"): {}},
         },
         "inferenceConfig": {ours: body[key] for key, ours in names.items() if key in body},
-        "additionalModelRequestFields": {k: body[k] for k in ("thinking", "top_k") if body.get(k)},
+        "additionalModelRequestFields": {k: body[k] for k in _OWN_FIELDS if body.get(k)},
     }
 
 

@@ -25,7 +25,7 @@ FAMILIES = {
     r"claude-opus-(4-8|5)\b": "text-after-call-as-prefill",
     "claude-sonnet-5": "reasoning-only-turn",
     "nova": "leading-assistant cache-in-tools cache-after-tool-block cache-ttl "
-    "cache-after-media broken-image broken-document large-document six-documents",
+    "cache-after-media s3-in-result broken-image broken-document large-document six-documents",
     "nova-micro": "image video document",
     "nova-lite": "takes-whitespace",
     "nova-pro": "reasoning",

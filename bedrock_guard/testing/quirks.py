@@ -119,6 +119,10 @@ def _extra(request: Json) -> Json:
     return dict(request.get("additionalModelRequestFields") or {})
 
 
+def _has_field(key: str) -> Callable[[Json], bool]:
+    return lambda request: key in _extra(request)
+
+
 def _thinking(request: Json) -> bool:
     settings = (_extra(request).get(name) for name in ("thinking", "reasoning_config"))
     return any(isinstance(each, dict) and each.get("type") == "enabled" for each in settings)
@@ -193,6 +197,12 @@ _quirk(
     "system-message",
     lambda request: "system" in _roles(request),
     "This model doesn't support system messages. Try again without a system message or use a model that supports system messages.",
+)
+
+_quirk(
+    "assistant-image",
+    _shape("assistant", "image"),
+    "messages.1.content: 'image' blocks are not permitted within assistant turns.",
 )
 
 # Text
@@ -304,6 +314,12 @@ _quirk(
     "empty-key",
     lambda request: any(_has_empty_key(call["input"]) for call in _all("toolUse", request)),
     not_an_object("messages.1.content.0.toolUse.input"),
+)
+
+_quirk(
+    "tool-reference",
+    lambda request: '"type": "tool_reference"' in json.dumps(_result_parts(request)),
+    "messages.2.content.0.tool_result.content.0: Input tag 'tool_reference' found using 'type' does not match any of the expected tags: 'document', 'image', 'search_result', 'text'",
 )
 
 # Reasoning
@@ -473,4 +489,24 @@ _unsupported(
     "strict",
     "strict",
     lambda request: any("strict" in spec for spec in bodies(tools(request), "toolSpec")),
+)
+for _name, _key, _text in (
+    (
+        "context-management",
+        "context_management",
+        "context_management: Extra inputs are not permitted",
+    ),
+    ("beta", "anthropic_beta", "invalid beta flag"),
+    (
+        "beta-field",
+        "anthropic_beta",
+        "Failed to deserialize the JSON body into the target type: unknown variant `anthropic_beta`",
+    ),
+    ("thinking-field", "thinking", "Unknown parameter: 'thinking'."),
+):
+    _quirk(_name, _has_field(_key), FROM_MODEL + _text)
+_quirk(
+    "thinking-adaptive",
+    lambda request: _extra(request).get("thinking", {}).get("type") == "adaptive",
+    FROM_MODEL + "adaptive thinking is not supported on this model",
 )

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
+from zlib import crc32
 
 from . import claude_messages, frames
 from .api_checks import api_errors
@@ -42,6 +43,8 @@ class MockBedrock:
         self.endpoint_url: str | None = None
         # Whether a model's own rejection of a stream comes inside a 200, as it can on Bedrock.
         self.reject_in_stream = False
+        # Whether a 400 comes in words that no rule knows, as if Bedrock had reworded it.
+        self.other_words = False
         self.default_reply: Content | Callable[[Received], Content] = "OK"
         self._replies: deque[tuple[Content, str | None]] = deque()
         self._failures: deque[Refusal] = deque()
@@ -67,7 +70,14 @@ class MockBedrock:
 
     def judge(self, model_id: str, request: Mapping[str, Any]) -> Refusal | None:
         """Bedrock's first objection to this wire body: Converse's, or an Anthropic one."""
-        body, behaviours = dict(request), self._behaviours(model_id)
+        refusal = self._objection(dict(request), model_id)
+        if refusal and refusal.status == 400 and self.other_words:
+            number = crc32(refusal.message.encode(errors="replace"))
+            return refusal._replace(message=f"The request was declined (reason {number:x}).")
+        return refusal
+
+    def _objection(self, body: Json, model_id: str) -> Refusal | None:
+        behaviours = self._behaviours(model_id)
         if not _is_anthropic(body):
             for message in api_errors(model_id, body, "takes-whitespace" in behaviours):
                 return Refusal(message)

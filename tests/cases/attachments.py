@@ -21,6 +21,8 @@ UNREADABLE = "[image removed: it could not be read]"
 UNSUPPORTED = "removed: this model does not take such attachments]"
 TOO_MANY = "removed: the conversation has too many attachments]"
 VIDEO = {"video": {"format": "mp4", "source": {"bytes": b"\0\0\0\x18ftypmp42"}}}
+S3_IMAGE = img("png", None)
+S3_VIDEO = {"video": {**S3_IMAGE["image"], "format": "mp4"}}
 AUDIO = {"audio": {"format": "mp3", "source": {"bytes": b"ID3"}}}
 WORD, EXCEL = files.office_file("word"), files.office_file("xl")
 SHOTS = [img("png", files.picture(seed=n)) for n in range(21)]
@@ -139,5 +141,26 @@ CASES = [
         CLAUDE,
         earlier(doc("a", "pdf", files.pdf(10)), doc("b", "pdf", files.pdf(95))),
         earlier(f'[document "a" {TOO_MANY}', doc("b", "pdf", files.pdf(95))),
+    ),
+    healed(
+        "a tool's document, on a model that takes none",
+        "unsupported-media",
+        "document-field",
+        from_tool(PDFS[0]),
+        from_tool(f'[document "d0" {UNSUPPORTED}'),
+    ),
+    healed(
+        "S3 inside a result",
+        "result-image",
+        "s3-in-result",
+        from_tool(S3_IMAGE, S3_VIDEO),
+        req(
+            U("q"),
+            A(use("a")),
+            U(
+                res("a", S3_IMAGE, "[the video from this tool result follows the results]"),
+                S3_VIDEO,
+            ),
+        ),
     ),
 ]

@@ -61,6 +61,10 @@ def S(*content):
     return {"role": "system", "content": blocks(content)}
 
 
+def T(*content):
+    return {"role": "tool", "content": blocks(content)}
+
+
 def use(id, name="f", **fields):
     return {"toolUse": {"toolUseId": id, "name": name, "input": {}, **fields}}
 

@@ -11,6 +11,7 @@ from .notation import (
     SONNET_5,
     THINKING,
     A,
+    Case,
     R,
     U,
     healed,
@@ -139,5 +140,11 @@ CASES = [
         OPUS_4_8,
         req(U("q"), extra=THINKING),
         req(U("q"), extra={"thinking": {"type": "adaptive"}}),
+    ),
+    Case(
+        "reasoning stored as a delta",
+        "reasoning-delta",
+        replaying({"reasoningContent": {"text": "hmm", "signature": "signed"}}, "a"),
+        replaying(R(), "a"),
     ),
 ]

@@ -65,4 +65,20 @@ CASES = [
         asking(maxTokens=64000, extra={"thinking": {"type": "enabled", "budget_tokens": 32000}}),
         asking(maxTokens=8192, extra={"thinking": {"type": "enabled", "budget_tokens": 4096}}),
     ),
+    *(
+        healed(
+            f"unknown setting: {quirk}",
+            "unknown-setting",
+            quirk,
+            asking(extra={**field, "seed": 1}),
+            asking(extra={"seed": 1}),
+        )
+        for quirk, field in {
+            "context-management": {"context_management": {"edits": []}},
+            "beta": {"anthropic_beta": ["new"]},
+            "beta-field": {"anthropic_beta": ["new"]},
+            "thinking-field": THINKING,
+            "thinking-adaptive": {"thinking": {"type": "adaptive"}},
+        }.items()
+    ),
 ]

@@ -23,6 +23,7 @@ class Reason(Enum):
     TOO_MANY = "the conversation has too many attachments"
     UNSUPPORTED = "this model does not take such attachments"
     IN_S3 = "this model cannot read it from S3"
+    AT_A_URL = "this model cannot read it from a URL"
     NO_ROOM = "the conversation is too long"
 
 
@@ -48,7 +49,7 @@ def decoded(data: bytes) -> str | None:
     return None if "\0" in text or file_type(data) == "pdf" else text
 
 
-def _as_text(block: Block, reason: Reason) -> str | None:
+def as_text(block: Block, reason: Reason) -> str | None:
     return None if reason in (Reason.TOO_LARGE, Reason.NO_ROOM) else text_of(block)
 
 
@@ -63,7 +64,7 @@ def removable(draft: Draft, found: Iterable[Found], reason: Reason) -> list[Foun
     return [
         (turn, block)
         for turn, block in found
-        if not is_upload(draft, block) or _as_text(block, reason) is not None
+        if not is_upload(draft, block) or as_text(block, reason) is not None
     ]
 
 
@@ -71,7 +72,7 @@ def take_out(draft: Draft, found: Iterable[Found], reason: Reason) -> Iterator[t
     for turn, block in removable(draft, found, reason):
         name = block.original.get("name")
         name = name[:_LONGEST_NAME] if isinstance(name, str) else None
-        if (text := _as_text(block, reason)) is not None:
+        if (text := as_text(block, reason)) is not None:
             fields = {"name": name, "context": block.body.get("context"), "text": text}
             label = quote({key: value for key, value in fields.items() if value is not None}, block)
             turn.replace(block, text_for(block, f"{DOCUMENT} {label}"))
