@@ -104,6 +104,12 @@ def test_error(run, monkeypatch):
     assert run("check", *stopping)[0] == 1
 
 
+@pytest.mark.parametrize("block", [res("a"), {"text": "ok"}])
+def test_a_tool_message_with_converse_blocks_reaches_the_rules(block, run):
+    status, out, _ = run("check", [U("", "q"), A(use("a")), {"role": "tool", "content": [block]}])
+    assert status == 1 and "blank-text" in out
+
+
 def test_faults_that_stay_are_never_called_clean(run):
     for stays, rule in (
         ([U(" ")], "empty-message"),
@@ -143,7 +149,9 @@ def test_files_as_windows_saves_them(encoding, run):
         ([{"role": "user", "content": "hi"}], "not in Converse format: messages.0.content"),
         ([{"role": "user", "content": [{"type": "text", "text": "hi"}]}], "not in Converse format"),
         ([{"role": "User", "content": [{"text": "hi"}]}], "must be user or assistant"),
-        ([{"role": "tool", "content": []}], "OpenAI message"),
+        ([{"role": "tool", "tool_call_id": "a", "content": "ok"}], "OpenAI's format is not read"),
+        ([{"role": "tool", "tool_call_id": "a", "content": None}], "OpenAI message"),
+        ([{"role": "tool", "content": [{"type": "text", "text": "ok"}]}], "OpenAI message"),
         ([{"role": "assistant", "content": [], "tool_calls": []}], "OpenAI message"),
         ({"messages": [U("q")], "max_tokens": 5}, "not in Converse format"),
         ({"messages": [U("q")], "system": "be kind"}, "not in Converse format: system"),

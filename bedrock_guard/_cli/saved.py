@@ -106,7 +106,7 @@ def _converse(request: Any, is_logged: bool = False) -> Json:
     except Malformed as error:
         raise _not_converse(f"{error} has another shape") from None
     for turn in turns:
-        if turn.role in ("tool", "function", "developer") or "tool_calls" in turn.source:
+        if _is_openai(turn):
             raise _not_converse(f"{turn.path} is an OpenAI message")
         if turn.role not in (*SPEAKERS, None) and _LIKE_A_SPEAKER.fullmatch(turn.role):
             raise _not_converse(f"the role of {turn.path} must be user or assistant")
@@ -117,6 +117,12 @@ def _converse(request: Any, is_logged: bool = False) -> Json:
         if block.kind in ("image", "guardContent") and not is_logged:  # a log may leave blobs out
             raise Unusable(f"the image at {block.path} is not valid base64")
     return request
+
+
+def _is_openai(turn: Turn) -> bool:
+    if turn.role == "tool":  # with Converse's blocks, only the role is wrong
+        return turn.source["content"] is None or any("type" in b.source for b in turn.blocks)
+    return turn.role in ("function", "developer") or "tool_calls" in turn.source
 
 
 def _not_converse(reason: str) -> Unusable:
