@@ -1,5 +1,6 @@
 """`bedrock-guard check` on many requests."""
 
+import gzip
 import json
 import os
 import subprocess
@@ -7,10 +8,10 @@ import sys
 
 import pytest
 
-from bedrock_guard._cli import main
+from bedrock_guard._cli import files, main
 
 from . import logs
-from .cases.notation import CLAUDE, NOVA, U
+from .cases.notation import CLAUDE, NOVA, U, req
 from .support import python
 
 TOTALS = f"""
@@ -58,8 +59,12 @@ def test_a_log_as_powershell_saves_it_and_one_of_several_pages(check, tmp_path):
         lambda records: json.dumps(
             {"searchedLogStreams": [], "events": [{"message": json.dumps(r)} for r in records]}
         ),
+        lambda records: "\n".join(json.dumps(record, indent=2) for record in records),
+        lambda records: "\n".join(
+            json.dumps({"events": [{"message": json.dumps(record)}]}) for record in records
+        ),
     ],
-    ids=["an array", "old line ends", "events last"],
+    ids=["an array", "old line ends", "events last", "indented", "a page to a line"],
 )
 def test_a_log_as_other_tools_rewrite_it(as_text, check, tmp_path):
     (tmp_path / "log").write_bytes(as_text(list(logs.records(300))).encode())
@@ -80,11 +85,39 @@ def test_many_files_and_a_broken_line_among_good_ones(check, tmp_path):
     assert main(["fix", "many.jsonl"]) == 2
 
 
-def test_a_log_that_was_cut_short_keeps_what_was_read(check, tmp_path):
+def test_an_export_that_was_cut_short_says_where(check, tmp_path):
     logs.write_as_events("log", 20)
     (tmp_path / "log").write_text((tmp_path / "log").read_text()[:-200])
-    status, out, err = check("log")
-    assert status == 2 and "15 checked" in out and "broken after event 19" in err
+    status, _, err = check("log")
+    assert status == 2 and "log: not valid JSON: Unterminated string starting at line" in err
+
+
+def test_the_size_limit_holds_for_an_export_but_not_for_json_lines(check, monkeypatch):
+    monkeypatch.setattr(files, "MAX_MEGABYTES", 1)
+    logs.write_as_events("export", 2000)
+    logs.write_as_s3("lines", 2000)
+    status, _, err = check("export")
+    assert status == 2 and "larger than the limit" in err
+    assert "1600 checked" in check("lines")[1]
+
+
+@pytest.mark.parametrize("shape", [req, lambda *messages: list(messages)])
+def test_an_array_of_requests(shape, check, tmp_path):
+    (tmp_path / "all").write_text(json.dumps([shape(U("q")), shape(U("", "q"))], indent=2))
+    status, out, _ = check("all")
+    assert status == 1 and out.startswith("all:2  -  blank-text") and "2 checked" in out
+    assert main(["fix", "all"]) == 2
+
+
+def test_a_note_in_plain_words_among_the_events_is_skipped(check, tmp_path):
+    messages = ["Permissions are correctly set for Amazon Bedrock logs.", json.dumps(req(U("q")))]
+    (tmp_path / "log").write_text(json.dumps({"events": [{"message": m} for m in messages]}))
+    assert check("log") == (0, "1 checked, 0 with faults, 1 skipped\n", "")
+
+
+def test_a_message_with_a_request_id_is_still_a_message(check, tmp_path):
+    (tmp_path / "one").write_text(json.dumps([{**U("", "q"), "requestId": "a"}]))
+    assert check("one")[1].startswith("blank-text")
 
 
 def test_text_from_a_log_cannot_reach_the_terminal(check, tmp_path):
@@ -103,16 +136,27 @@ def test_progress_shows_on_a_terminal(tmp_path):
     assert b"\r1 read, 1 with faults" in os.read(screen, 1000)
 
 
-@on_linux
-def test_out_of_memory_or_disk_and_a_tiny_file_in_little_memory(tmp_path):
+def check_in_little_memory(megabytes, path):
     script = (
-        "import resource, sys; resource.setrlimit(resource.RLIMIT_AS, (200 * 2**20,) * 2);"
+        f"import resource, sys; resource.setrlimit(resource.RLIMIT_AS, ({megabytes} * 2**20,) * 2);"
         "from bedrock_guard._cli import main; sys.exit(main())"
     )
+    return python("-c", script, "check", path)
+
+
+@on_linux
+@pytest.mark.parametrize("start", [b"", b"[]\n[]\n", b"[\n[\n"])
+def test_a_huge_line_is_refused_in_little_more_memory_than_the_limit(start, tmp_path):
+    (tmp_path / "huge").write_bytes(gzip.compress(start) + gzip.compress(b"a" * 2**20) * 600)
+    assert "larger than the limit" in check_in_little_memory(400, tmp_path / "huge").stderr
+
+
+@on_linux
+def test_out_of_memory_or_disk_and_a_tiny_file_in_little_memory(tmp_path):
     (tmp_path / "tiny").write_text(json.dumps([U("q")]))
     (tmp_path / "large").write_text(json.dumps([U("q")] * 10**6))
-    assert python("-c", script, "check", tmp_path / "tiny").stdout == "clean\n"
-    child = python("-c", script, "check", tmp_path / "large")
+    assert check_in_little_memory(200, tmp_path / "tiny").stdout == "clean\n"
+    child = check_in_little_memory(200, tmp_path / "large")
     assert (child.returncode, child.stderr) == (2, "bedrock-guard: out of memory\n")
     with open("/dev/full", "w") as full:
         command = [sys.executable, "-m", "bedrock_guard", "fix", tmp_path / "tiny"]

@@ -168,6 +168,7 @@ def test_unusable_input(command, content, message, run):
 
 def test_missing_and_oversized_files(tmp_path, capsys):
     with open(tmp_path / "huge.json", "wb") as sparse:
+        sparse.write(b"[   ")
         sparse.truncate(files.MAX_MEGABYTES * 2**20 + 1)
     assert main(["check", str(tmp_path / "huge.json")]) == main(["fix", str(tmp_path / "no")]) == 2
     err = capsys.readouterr().err

@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import chain
 from typing import NamedTuple
@@ -31,37 +30,25 @@ class Finding(NamedTuple):
 
 def check(options: Namespace) -> int:
     timings = _timings()
-    files = [(name, _documents_or_problem(name)) for name in options.files]
-    if len(files) == 1:
-        name, found = files[0]
-        first = next(found, None)
-        if first and first.number is None and not is_record(first):
-            return _check_one(name, first, timings, options)
-        files = [(name, chain([first] if first else [], found))]
+    found = chain.from_iterable(map(documents, options.files))
+    if first := next(found, None):
+        if options.files == [first.file] and _is_one_request(first):
+            return _check_one(first, options)
+        found = chain([first], found)
     with Listing(options.json) as listing:
-        for name, found in files:
-            for document in found:
-                try:
-                    saved = request_in(document)
-                except Unusable as problem:
-                    listing.add_problem(name, document.number, problem)
-                    continue
-                faults = saved and _examine(saved, timings, options.error).faults
-                listing.add(name, document.number, saved, faults or ())
+        for document in found:
+            try:
+                saved = request_in(document.value)
+            except Unusable as problem:
+                listing.add_problem(document.file, document.number, problem)
+                continue
+            faults = saved and _examine(saved, timings, options.error).faults
+            listing.add(document.file, document.number, saved, faults or ())
     return 2 if listing.unreadable else 1 if listing.faulty else 0
 
 
-def _documents_or_problem(name: str) -> Iterator[Document]:
-    try:
-        yield from documents(name)
-    except Unusable as problem:
-        yield Document(problem, None)
-
-
-def _check_one(name: str, document: Document, timings: Timings, options: Namespace) -> int:
-    finding = _examine(_only_request(name, document), timings, options.error)
-    if finding.advice:
-        note(finding.advice)
+def _check_one(document: Document, options: Namespace) -> int:
+    _, finding = _examine_one(document, options.error)
     faults = finding.faults
     if options.json:
         print_json({"clean": not faults, "repairs": [asdict(fault) for fault in faults]})
@@ -71,13 +58,10 @@ def _check_one(name: str, document: Document, timings: Timings, options: Namespa
 
 
 def fix(options: Namespace) -> int:
-    document = next(_documents_or_problem(options.file), Document(None, 0))
-    if document.number is not None or is_record(document):
-        raise Unusable(f"{options.file}: fix takes one request, not a log or JSON Lines")
-    saved = _only_request(options.file, document)
-    finding = _examine(saved, _timings(), options.error)
-    if finding.advice:
-        note(finding.advice)
+    document = next(documents(options.file), None)
+    if not (document and _is_one_request(document)):
+        raise Unusable(f"{options.file}: fix takes one request, not a log or several requests")
+    saved, finding = _examine_one(document, options.error)
     print_json(saved.as_saved(finding.outcome.request))
     for fault in finding.outcome.faults_left(listed=True) + finding.refusals:
         note(line_for(fault))
@@ -95,13 +79,20 @@ def _timings() -> Timings:
     return timings_in_variable(os.environ.get(RULES_VARIABLE, ""))
 
 
-def _only_request(name: str, document: Document) -> Saved:
+def _is_one_request(document: Document) -> bool:
+    return document.number is None and not is_record(document.value)
+
+
+def _examine_one(document: Document, error: str | None) -> tuple[Saved, Finding]:
     try:
-        saved = request_in(document)
+        saved = request_in(document.value)
     except Unusable as problem:
-        raise Unusable(f"{name}: {problem}") from None
+        raise Unusable(f"{document.file}: {problem}") from None
     assert saved  # only a record can be without one
-    return saved
+    finding = _examine(saved, _timings(), error)
+    if finding.advice:
+        note(finding.advice)
+    return saved, finding
 
 
 def _examine(saved: Saved, timings: Timings, error: str | None) -> Finding:

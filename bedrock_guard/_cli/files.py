@@ -1,32 +1,26 @@
-"""Reads JSON documents from a file, one at a time: a single one, JSON Lines, or log events."""
+"""Reads the JSON documents in a file: a single one, JSON Lines, an array, or log events."""
 
 import gzip
 import io
 import json
-import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
 from .._request.exact_json import RepeatedKey, distinct_fields, read_number
 from .._request.values import dig
 
-MAX_MEGABYTES = 256  # of one document
+MAX_MEGABYTES = 256  # of a line in JSON Lines, or of any other file
 MAX_DEPTH = 100
 
-_LIMIT = MAX_MEGABYTES * 2**20
-_CHUNK = 2**16
-_TOO_LARGE = f"larger than the limit of {MAX_MEGABYTES} MB"
+_MEGABYTE = 2**20
+_TOO_LARGE = f"larger than the limit of {MAX_MEGABYTES} MB for one file, or one line of JSON Lines"
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
-# As `aws logs filter-log-events` prints them. Another tool may have put its other keys first.
-_EVENTS = re.compile(
-    r'\{\s*(?:"(?:searchedLogStreams|[nN]extToken)"\s*:\s*(?:\[[^]]*]|"[^"]*")\s*,\s*)*'
-    r'"events"\s*:\s*\['
-)
-_BETWEEN_EVENTS = re.compile(r"[\s,]*")
+_KEYS_OF_A_REQUEST = {"messages", "promptVariables", "body", "schemaType", "requestId"}
+_NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _PYTHON = re.compile(r"b?'|(None|True|False)\b|(Decimal|Binary)?\(")
 _DECODER = json.JSONDecoder(object_pairs_hook=distinct_fields, parse_float=read_number)
 
@@ -36,98 +30,98 @@ class Unusable(Exception):
 
 
 class Document(NamedTuple):
-    value: Any  # or the Unusable, if the rest of the file can still be read
-    number: int | None  # of its line or event, if the file holds several
-    is_event: bool = False
+    file: str
+    value: Any  # or the Unusable, so that other documents can still be read
+    number: int | None = None  # of its line, event or item, if the file holds several
 
 
 def documents(name: str) -> Iterator[Document]:
-    with _opened(name) as (text, size):
-        head = text.read(_CHUNK)
-        if _EVENTS.match(head.lstrip()):
-            yield from _events(head, text)
-            return
-        if size > _LIMIT and not head.lstrip().startswith("{"):
-            raise Unusable(_TOO_LARGE)
-        start = io.StringIO(head + text.readline(_LIMIT), newline="\n")
-        lines = chain(start, iter(lambda: text.readline(_LIMIT + 1), ""))
-        read, filled = [], []
-        for line in lines:
-            read.append(line)
-            filled += [line] * (not line.isspace())
-            if len(filled) == 2:
-                break
-        if len(filled) == 2 and (_is_whole(filled[0]) or _is_named_as_lines(name, filled[1])):
-            for number, line in enumerate(chain(read, lines), 1):
-                if not line.isspace():
-                    yield Document(_parse_or_explain(line), number)
-            return
-        length = sum(map(len, read))
-        for piece in chain([start.read()], iter(lambda: text.read(16 * _CHUNK), "")):
-            read.append(piece)
-            if max(size, length := length + len(piece)) > _LIMIT:
-                raise Unusable(_TOO_LARGE)
-        whole = parse("".join(read))
-        if isinstance(whole, list) and whole and dig(whole[0], "schemaType"):  # as from `jq -s`
-            yield from (Document(record, number) for number, record in enumerate(whole, 1))
-        else:
-            yield Document(whole, None)
+    try:
+        with _opened(name) as text:
+            yield from _documents(name, text)
+    except Unusable as problem:
+        yield Document(name, problem.with_traceback(None))
+
+
+def _documents(name: str, text: TextIO) -> Iterator[Document]:
+    lines = _lines(text)
+    head = list(islice(lines, 8))  # enough to see past a few blank lines
+    lines = chain(head, lines)
+    if _is_json_lines(name, head):
+        for number, line in enumerate(lines, 1):
+            if not line.isspace():
+                for item in _items(_parse_or_explain(line)):
+                    yield Document(name, item, number)
+        return
+    values = _parse_all(_joined(lines))
+    for number, item in enumerate(chain.from_iterable(map(_items, values)), 1):
+        is_whole_file = len(values) == 1 and item is values[0]
+        yield Document(name, item, None if is_whole_file else number)
 
 
 @contextmanager
-def _opened(name: str) -> Iterator[tuple[TextIO, int]]:
-    """The text, and the size of the file if it has one."""
+def _opened(name: str) -> Iterator[TextIO]:
     try:
         with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
             data: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            encoding = json.detect_encoding(data.peek(4)[:4])
-            text = io.TextIOWrapper(data, encoding, "surrogatepass")
-            try:
-                yield text, os.fstat(file.fileno()).st_size
-            except UnicodeDecodeError as error:
-                offset = data.tell() - len(error.object) + error.start if file.seekable() else None
-                where = "" if offset is None else f", at byte {offset}"
-                raise Unusable(f"not UTF-8 or UTF-16 text{where}") from None
+            yield io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), "surrogatepass")
+    except UnicodeDecodeError:
+        raise Unusable("not UTF-8 or UTF-16 text") from None
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise Unusable("a gzip file that is damaged or cut short") from None
     except OSError as error:
         raise Unusable(error.strerror) from None
 
 
-def _is_whole(line: str) -> bool:
-    return not isinstance(_parse_or_explain(line), Unusable)
+def _lines(text: TextIO) -> Iterator[str]:
+    """Reads in pieces, so that a line over the limit is refused before it is copied."""
+    pieces = []
+    while piece := text.readline(_MEGABYTE):
+        pieces.append(piece)
+        if len(pieces) > MAX_MEGABYTES:
+            raise Unusable(_TOO_LARGE)
+        if piece.endswith("\n"):
+            line, pieces = "".join(pieces), []
+            yield line
+    if pieces:
+        yield "".join(pieces)
 
 
-def _is_named_as_lines(name: str, second_line: str) -> bool:
-    """So that a first line which is broken does not hide the rest."""
-    return name.removesuffix(".gz").endswith((".jsonl", ".ndjson")) and _is_whole(second_line)
+def _joined(lines: Iterable[str]) -> str:
+    whole = io.StringIO()
+    for line in lines:
+        if whole.tell() + len(line) > MAX_MEGABYTES * _MEGABYTE:
+            raise Unusable(_TOO_LARGE)
+        whole.write(line)
+    return whole.getvalue()
 
 
-def _events(buffer: str, text: TextIO) -> Iterator[Document]:
-    number = 0
-    while opening := _EVENTS.search(buffer):  # several pages may follow one another
-        at = opening.end()
-        while True:
-            gap = _BETWEEN_EVENTS.match(buffer, at)
-            at = gap.end() if gap else at
-            if buffer.startswith("]", at):
-                break
-            try:
-                event, at = _DECODER.raw_decode(buffer, at)
-            except (ValueError, RecursionError):
-                more = text.read(max(_CHUNK, len(buffer) - at))
-                if not more or len(buffer) - at > _LIMIT // 16:
-                    raise Unusable(f"not valid JSON: broken after event {number}") from None
-                buffer, at = buffer[at:] + more, 0
-                continue
-            number += 1
-            message = dig(event, "message")
-            # A log group also holds notes in plain words, such as Bedrock's check of its access.
-            is_json = isinstance(message, str) and message.lstrip().startswith("{")
-            yield Document(_parse_or_explain(message) if is_json else None, number, True)
-        buffer = buffer[at:]
-        while not _EVENTS.search(buffer) and (more := text.read(_CHUNK)):
-            buffer = buffer[-_CHUNK:] + more
+def _is_json_lines(name: str, head: list[str]) -> bool:
+    filled = [line for line in head if not line.isspace()]
+    # Where the name says so, a first line that is broken does not hide the rest.
+    is_named = name.removesuffix(".gz").endswith((".jsonl", ".ndjson"))
+    values = map(_parse_or_explain, filled[:2] if is_named else filled[:1])
+    return len(filled) > 1 and any(not isinstance(value, Unusable) for value in values)
+
+
+def _items(value: Any) -> Iterator[Any]:
+    """The records in a page of a CloudWatch export, the requests in an array, or else the value."""
+    if isinstance(dig(value, "events"), list) and "messages" not in value:
+        for event in value["events"]:
+            message = str(dig(event, "message")).lstrip()
+            # A note in plain words, such as Bedrock's check of its access, is an empty record.
+            yield _parse_or_explain(message) if message.startswith("{") else {"input": {}}
+    elif isinstance(value, list) and value and _is_request(value[0]):
+        yield from value
+    else:
+        yield value
+
+
+def _is_request(item: Any) -> bool:
+    """As against one of a request's messages."""
+    if isinstance(item, dict):
+        return "role" not in item and not _KEYS_OF_A_REQUEST.isdisjoint(item)
+    return isinstance(item, list)
 
 
 def _parse_or_explain(text: str) -> Any:
@@ -138,10 +132,19 @@ def _parse_or_explain(text: str) -> Any:
 
 
 def parse(text: str) -> Any:
-    if len(text) > _LIMIT:
-        raise Unusable(_TOO_LARGE)
+    value, *others = _parse_all(text)
+    if others:
+        raise Unusable("not valid JSON: one value follows another")
+    return value
+
+
+def _parse_all(text: str) -> list[Any]:
+    """Values may follow one another, as the pages of an export do."""
+    values, end = [], 0
     try:
-        document = _DECODER.decode(text)
+        while start := _NOT_SPACE.search(text, end):
+            value, end = _DECODER.raw_decode(text, start.start())
+            values.append(value)
     except json.JSONDecodeError as error:
         raise Unusable(f"not valid JSON: {_cause(text, error)}") from None
     except RepeatedKey as error:
@@ -151,24 +154,24 @@ def parse(text: str) -> Any:
         raise Unusable("holds a number with too many digits") from None
     except RecursionError:
         raise Unusable(_TOO_DEEP) from None
+    if not values:
+        raise Unusable("not valid JSON: the file is empty")
     if text.count("{") + text.count("[") > MAX_DEPTH:
-        _check_depth(document)
-    return document
+        _check_depth(values)
+    return values
 
 
 def _cause(text: str, error: json.JSONDecodeError) -> str:
     where = f"line {error.lineno}, column {error.colno}"
-    if not text or text.isspace():
-        return "the file is empty"
-    if text.startswith(("```", "~~~"), error.pos) or re.search(r"^```", text[:_CHUNK], re.M):
+    if text.startswith(("```", "~~~"), error.pos) or re.search(r"^```", text[:_MEGABYTE], re.M):
         return "it is a Markdown fenced block. Remove the ``` lines, and any words around them"
     if _PYTHON.match(text, error.pos):
         return f"it looks like a Python repr, at {where}. Write it with json.dump(), not print()"
     return f"{error.msg.removesuffix(' at')} at {where}"
 
 
-def _check_depth(document: Any) -> None:
-    level = [document] if isinstance(document, (dict, list)) else []
+def _check_depth(values: list[Any]) -> None:
+    level = [value for value in values if isinstance(value, (dict, list))]
     for _ in range(MAX_DEPTH):
         level = [
             child

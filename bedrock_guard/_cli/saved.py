@@ -10,7 +10,7 @@ from .._request.blocks import SPEAKERS, Malformed, Turn, with_parts
 from .._request.draft import Draft
 from .._request.format import Format
 from .._request.values import Json, dig
-from .files import Document, Unusable, parse
+from .files import Unusable, parse
 
 _LIKE_A_SPEAKER = re.compile(r"\W*(user|assistant|human|ai|model)\W*", re.IGNORECASE)
 _FOREIGN_FIELDS = ("model", "max_tokens", "tools")
@@ -31,22 +31,20 @@ class Saved(NamedTuple):
     is_logged: bool = False
 
 
-def is_record(document: Document) -> bool:
+def is_record(value: Any) -> bool:
     """Whether it comes from Bedrock's model invocation logs."""
-    value = document.value
-    return document.is_event or (
+    return (
         isinstance(value, dict)
         and "messages" not in value
         and ("schemaType" in value or "requestId" in value or isinstance(value.get("input"), dict))
     )
 
 
-def request_in(document: Document) -> Saved | None:
+def request_in(value: Any) -> Saved | None:
     """None for a record with no conversation in it."""
-    value = document.value
     if isinstance(value, Unusable):
         raise value
-    if is_record(document):
+    if is_record(value):
         return _logged(value)
     if isinstance(value, list):
         request = _converse({"messages": value, "toolConfig": _SOME_TOOLS})
