@@ -16,11 +16,15 @@ _BODIES = [
 ]
 
 
+_HOUR = "AWSLogs/123456789012/BedrockModelInvocationLogs/us-east-1/2026/06/06/07"
+
+
 def records(count):
-    """Of each ten, two have a fault and two hold no conversation."""
+    """Of each ten, two have a fault, one is no conversation, and one has its body in a file."""
     for number in range(count):
         operation, model_id, request = _BODIES[number % 10]
-        held = {"inputBodyJson": request} if request else {"inputBodyS3Path": "s3://logs/large"}
+        path = f"s3://bucket/{_HOUR}/data/id-{number}_input.json.gz"
+        held = {"inputBodyJson": request} if request else {"inputBodyS3Path": path}
         yield {
             "schemaType": "ModelInvocationLog",
             "requestId": f"id-{number}",
@@ -28,6 +32,29 @@ def records(count):
             "modelId": model_id,
             "input": {"inputContentType": "application/json", **held},
         }
+
+
+def rejected(code):
+    return {"schemaType": "ModelInvocationLog", "requestId": "no", "errorCode": code}
+
+
+def write_gzipped(path, *values):
+    path.write_bytes(gzip.compress("".join(f"{json.dumps(v)}\n" for v in values).encode(), 1))
+
+
+def write_bucket(folder, count):
+    """As S3 delivers it, with three rejected calls. Each large body has a fault."""
+    hour = folder / _HOUR
+    (hour / "data").mkdir(parents=True)
+    (hour / "amazon-bedrock-logs-permission-check").touch()
+    (hour / "data" / "amazon-bedrock-logs-permission-check").touch()
+    write_gzipped(hour / "20260606T070102Z_9f2a.json.gz", *records(count))
+    codes = ("ThrottlingException", "ValidationException", "ValidationException")
+    write_gzipped(hour / "20260606T070602Z_01bc.json.gz", *map(rejected, codes))
+    for number in range(3, count, 10):
+        write_gzipped(hour / f"data/id-{number}_input.json.gz", req(U("", _PADDING * 110)))
+        write_gzipped(hour / f"data/id-{number}_output.json.gz", {"output": {"message": A("ok")}})
+    return hour
 
 
 def write_as_s3(path, count):

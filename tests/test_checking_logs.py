@@ -18,7 +18,7 @@ TOTALS = f"""
 requests    faults  rule                   model
       30        30  blank-text             {NOVA}
       30        30  unanswered-call        {CLAUDE}
-240 checked, 60 with faults, 60 skipped
+240 checked, 60 with faults, 30 skipped, 30 with a missing body
 """
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's devices and limits")
 
@@ -35,14 +35,86 @@ def check(tmp_path, monkeypatch, capsys):
 def test_a_log_names_each_faults_file_and_request_and_ends_with_totals(write, check):
     write("log", 300)
     status, out, err = check("log")
-    assert (status, err) == (1, "")
+    assert status == 1 and "add the folder" in err
     assert out.startswith(
         "log:1  id-0  blank-text  messages.0.content.0  dropped a blank text block\n"
     )
     assert out.endswith(TOTALS)
     report = json.loads(check("log", "--json")[1])
-    assert (report["clean"], report["skipped"], len(report["repairs"])) == (False, 60, 60)
+    assert (report["clean"], report["skipped"], len(report["repairs"])) == (False, 30, 60)
     assert (report["repairs"][1]["request_id"], report["totals"][0]["requests"]) == ("id-1", 30)
+
+
+@pytest.mark.parametrize("given", ["folder", "files", "files backwards", "both"])
+def test_a_bucket_has_each_large_body_checked_once_under_its_record(given, check, tmp_path):
+    logs.write_bucket(tmp_path / "logs", 20)
+    found = sorted(map(str, tmp_path.rglob("*.json.gz")))
+    names = {"folder": ["logs"], "files": found, "files backwards": found[::-1]}
+    status, out, err = check(*names.get(given, ["logs", *found]))
+    assert (status, err) == (1, "")
+    assert "_9f2a.json.gz:4  id-3  blank-text" in out
+    assert out.endswith(
+        f"       4         4  blank-text             {NOVA}\n"
+        f"       2         2  unanswered-call        {CLAUDE}\n"
+        "18 checked, 6 with faults, 2 skipped\n"
+        "3 rejected by Bedrock: 2 ValidationException, 1 ThrottlingException\n"
+    )
+
+
+def test_events_from_cloudwatch_find_their_bodies_in_a_folder(check, tmp_path):
+    hour = logs.write_bucket(tmp_path, 10)
+    logs.write_as_events("events", 10)
+    assert "events:4  id-3  blank-text" in check("events", str(hour / "data"))[1]
+
+
+def test_a_body_whose_record_has_not_arrived_is_checked_alone(check, tmp_path):
+    logs.write_gzipped(tmp_path / "a_input.json.gz", req(U("", "q")))
+    logs.write_gzipped(tmp_path / "b_input.json.gz", {"inputText": "to embed"})
+    status, out, _ = check(".")
+    assert status == 1 and "a_input.json.gz  -  blank-text" in out
+    assert out.endswith("1 checked, 1 with faults, 1 skipped\n")
+
+
+def test_a_damaged_body_is_named_and_the_rest_are_checked(check, tmp_path):
+    body = logs.write_bucket(tmp_path, 10) / "data/id-3_input.json.gz"
+    body.write_bytes(body.read_bytes()[:-20])
+    status, out, err = check(".")
+    assert status == 2 and "8 checked, 2 with faults, 1 skipped, 1 unreadable" in out
+    assert "id-3_input.json.gz: a gzip file that is damaged" in err
+
+
+@on_linux
+def test_a_path_in_a_log_leads_only_to_what_was_given(check, tmp_path):
+    outside = tmp_path / "a_input.json.gz"
+    logs.write_gzipped(outside, req(U("", "q")))
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/a_input.json.gz").symlink_to(outside)
+    (tmp_path / "logs/data").symlink_to(tmp_path)
+    paths = [str(outside), f"s3://b/../{outside.name}", f"s3://b/data/{outside.name}", "\0", [1]]
+    records = [{"input": {"inputBodyS3Path": path}} for path in paths]
+    logs.write_gzipped(tmp_path / "logs/log.json.gz", *records)
+    for name in ("logs", "logs/log.json.gz"):
+        assert check(name)[1] == "0 checked, 0 with faults, 0 skipped, 5 with a missing body\n"
+
+
+def test_rejected_calls_are_counted_by_their_code(check, tmp_path):
+    with_body = {**next(logs.records(1)), "errorCode": "Other"}
+    logs.write_gzipped(tmp_path / "log", *[logs.rejected("ValidationException")] * 9, with_body)
+    report = json.loads(check("log", "--json")[1])
+    assert report["rejected"] == {"ValidationException": 9, "Other": 1}
+    assert (report["checked"], report["skipped"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "values", [[], [{"events": []}], [logs.rejected("ValidationException")] * 9]
+)
+def test_checking_nothing_is_not_success(values, check, tmp_path):
+    if values:
+        logs.write_gzipped(tmp_path / "log.json.gz", *values)
+    (tmp_path / "amazon-bedrock-logs-permission-check.json").touch()
+    status, out, err = check(".", "--json")
+    assert (status, json.loads(out)["clean"]) == (2, False)
+    assert err == "bedrock-guard: found no request to check\n"
 
 
 def test_a_log_as_powershell_saves_it_and_one_of_several_pages(check, tmp_path):
@@ -81,7 +153,7 @@ def test_many_files_and_a_broken_line_among_good_ones(check, tmp_path):
     assert out.startswith("many.jsonl:4  -  blank-text")
     assert out.endswith("3 checked, 1 with faults, 0 skipped, 2 unreadable\n")
     assert "missing.json: No such file" in err and "many.jsonl:1: not valid JSON" in err
-    assert check("one.json", "one.json") == (0, "2 checked, 0 with faults, 0 skipped\n", "")
+    assert check("one.json", "./one.json") == (0, "1 checked, 0 with faults, 0 skipped\n", "")
     assert main(["fix", "many.jsonl"]) == 2
 
 
@@ -122,6 +194,7 @@ def test_a_message_with_a_request_id_is_still_a_message(check, tmp_path):
 
 def test_text_from_a_log_cannot_reach_the_terminal(check, tmp_path):
     record = {**next(logs.records(1)), "requestId": "a\x1b[2J\nb", "modelId": "m\r"}
+    record["errorCode"] = "\x1b[2J"
     (tmp_path / "log").write_text(json.dumps(record))
     out = check("log")[1]
     assert r"a\x1b[2J\nb" in out and not {"\x1b", "\r"} & set(out)
@@ -133,7 +206,7 @@ def test_progress_shows_on_a_terminal(tmp_path):
     screen, terminal = os.openpty()
     command = [sys.executable, "-m", "bedrock_guard", "check", tmp_path / "log"]
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal)
-    assert b"\r1 read, 1 with faults" in os.read(screen, 1000)
+    assert b"\r1 checked, 1 with faults" in os.read(screen, 1000)
 
 
 def check_in_little_memory(megabytes, path):

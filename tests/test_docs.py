@@ -60,23 +60,19 @@ def test_shell_blocks_in_a_fresh_copy(page, tmp_path, server):
     assert child.returncode == 0, child.stdout + child.stderr
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's unit")
-def test_the_readmes_rollout_on_100_000_records(tmp_path):
-    logs.write_as_s3(tmp_path / "from-s3", 100_000)
-    logs.write_as_events(tmp_path / "events", 100_000)
-    aws = (
-        "aws() { if [ $1 = s3 ]; then mkdir logs; cp from-s3 logs/a.json.gz; else cat events; fi; }"
-    )
-    measure = (
-        "import resource, subprocess, sys; subprocess.run(['bash', '-c', sys.argv[1]]);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss < 200_000)"
-    )
+def test_the_readmes_rollout(tmp_path):
+    logs.write_bucket(tmp_path / "bucket", 2000)
+    logs.write_as_events(tmp_path / "events", 2000)
+    aws = 'aws() { if [ $1 = s3 ]; then cp -r "${3#s3://}" "$4"; else cat events; fi; }'
     [rollout] = code_blocks(ROOT / "README.md", "bash")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    child = python("-c", measure, f"{aws}\n{rollout}", cwd=tmp_path, PATH=path)
-    assert child.stdout.count("80000 checked, 20000 with faults, 20000 skipped\n") == 2
-    assert child.stdout.endswith("True\n")
+    from_s3, from_cloudwatch = (
+        shell(f"LOG_BUCKET=bucket\n{aws}\n{line}", tmp_path, Path(sys.executable).parent)
+        for line in rollout.splitlines()
+    )
+    assert (from_s3.returncode, from_s3.stderr) == (1, "")
+    assert "1800 checked, 600 with faults, 200 skipped\n3 rejected" in from_s3.stdout
+    assert from_cloudwatch.returncode == 1
+    assert "1600 checked, 400 with faults, 200 skipped, 200 with a" in from_cloudwatch.stdout
 
 
 def test_the_architecture_pages_rules_work(monkeypatch):

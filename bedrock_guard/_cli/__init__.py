@@ -16,9 +16,7 @@ _ONE_REQUEST = (
     "a Converse request, a list of its messages, or an Anthropic body, as JSON with blobs in "
     f"base64, of at most {MAX_MEGABYTES} MB and {MAX_DEPTH} levels; - reads standard input"
 )
-_MANY_REQUESTS = (
-    f"{_ONE_REQUEST}. Also JSON Lines of those, and model invocation logs, gzipped or not"
-)
+_MANY_REQUESTS = f"{_ONE_REQUEST}. Also JSON Lines or arrays of those, invocation logs, and folders"
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -13,6 +13,7 @@ from .._plan import Timings, plan_for, timings_in_variable
 from .._rules.order import RULES
 from .._switch import RULES_VARIABLE
 from .files import Document, Unusable, documents
+from .folders import all_documents
 from .output import Listing, line_for, note, print_json
 from .saved import Saved, is_record, request_in
 from .validator import refusals
@@ -30,21 +31,21 @@ class Finding(NamedTuple):
 
 def check(options: Namespace) -> int:
     timings = _timings()
-    found = chain.from_iterable(map(documents, options.files))
+    found = all_documents(options.files)
     if first := next(found, None):
         if options.files == [first.file] and _is_one_request(first):
             return _check_one(first, options)
         found = chain([first], found)
-    with Listing(options.json) as listing:
-        for document in found:
-            try:
-                saved = request_in(document.value)
-            except Unusable as problem:
-                listing.add_problem(document.file, document.number, problem)
-                continue
-            faults = saved and _examine(saved, timings, options.error).faults
-            listing.add(document.file, document.number, saved, faults or ())
-    return 2 if listing.unreadable else 1 if listing.faulty else 0
+    listing = Listing(options.json)
+    for document in found:
+        try:
+            saved = request_in(document.value)
+        except Unusable as problem:
+            listing.add_problem(document, problem)
+            continue
+        faults = _examine(saved, timings, options.error).faults if saved else ()
+        listing.add(document, saved, faults)
+    return listing.finish()
 
 
 def _check_one(document: Document, options: Namespace) -> int:

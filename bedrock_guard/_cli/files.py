@@ -6,9 +6,8 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain, islice
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 from .._request.exact_json import RepeatedKey, distinct_fields, read_number
 from .._request.values import dig
@@ -34,57 +33,50 @@ class Document(NamedTuple):
     value: Any  # or the Unusable, so that other documents can still be read
     number: int | None = None  # of its line, event or item, if the file holds several
 
+    @property
+    def place(self) -> str:
+        return self.file if self.number is None else f"{self.file}:{self.number}"
+
 
 def documents(name: str) -> Iterator[Document]:
     try:
-        with _opened(name) as text:
-            yield from _documents(name, text)
+        lines = _lines(name)
+        head = list(islice(lines, 4))  # enough to see past a blank line or two
+        if _is_json_lines(name, head):
+            for number, line in enumerate(chain(head, lines), 1):
+                if not line.isspace():
+                    for item in _items(_parse_or_explain(line)):
+                        yield Document(name, item, number)
+            return
+        values = _parse_all(_joined(chain(head, lines)))
+        for number, item in enumerate(chain.from_iterable(map(_items, values)), 1):
+            is_whole_file = len(values) == 1 and item is values[0]
+            yield Document(name, item, None if is_whole_file else number)
     except Unusable as problem:
-        yield Document(name, problem.with_traceback(None))
+        yield Document(name, problem.with_traceback(None))  # lets go of what was read
 
 
-def _documents(name: str, text: TextIO) -> Iterator[Document]:
-    lines = _lines(text)
-    head = list(islice(lines, 8))  # enough to see past a few blank lines
-    lines = chain(head, lines)
-    if _is_json_lines(name, head):
-        for number, line in enumerate(lines, 1):
-            if not line.isspace():
-                for item in _items(_parse_or_explain(line)):
-                    yield Document(name, item, number)
-        return
-    values = _parse_all(_joined(lines))
-    for number, item in enumerate(chain.from_iterable(map(_items, values)), 1):
-        is_whole_file = len(values) == 1 and item is values[0]
-        yield Document(name, item, None if is_whole_file else number)
-
-
-@contextmanager
-def _opened(name: str) -> Iterator[TextIO]:
+def _lines(name: str) -> Iterator[str]:
     try:
         with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
             data: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            yield io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), "surrogatepass")
+            text = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), "surrogatepass")
+            pieces = []  # so that a line over the limit is refused before it is copied
+            while piece := text.readline(_MEGABYTE):
+                pieces.append(piece)
+                if len(pieces) > MAX_MEGABYTES:
+                    raise Unusable(_TOO_LARGE)
+                if piece.endswith("\n"):
+                    line, pieces = "".join(pieces), []
+                    yield line
+            if pieces:
+                yield "".join(pieces)
     except UnicodeDecodeError:
         raise Unusable("not UTF-8 or UTF-16 text") from None
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise Unusable("a gzip file that is damaged or cut short") from None
     except OSError as error:
         raise Unusable(error.strerror) from None
-
-
-def _lines(text: TextIO) -> Iterator[str]:
-    """Reads in pieces, so that a line over the limit is refused before it is copied."""
-    pieces = []
-    while piece := text.readline(_MEGABYTE):
-        pieces.append(piece)
-        if len(pieces) > MAX_MEGABYTES:
-            raise Unusable(_TOO_LARGE)
-        if piece.endswith("\n"):
-            line, pieces = "".join(pieces), []
-            yield line
-    if pieces:
-        yield "".join(pieces)
 
 
 def _joined(lines: Iterable[str]) -> str:
