@@ -104,6 +104,16 @@ def test_error(run, monkeypatch):
     assert run("check", *stopping)[0] == 1
 
 
+@pytest.mark.xfail(raises=KeyError, strict=True, reason="a rule reads the source that was dropped")
+@pytest.mark.parametrize("source", [None, {"bytes": None}, {"s3Location": None}])
+@pytest.mark.parametrize(
+    "error", ["This model doesn't support documents.", "The PDF specified was not valid."]
+)
+def test_an_error_about_a_document_with_a_null_source(source, error, run):
+    document = {"document": {"name": "notes", "format": "PDF", "source": source}}
+    assert run("check", [U("look", document), A("noted"), U("go on")], "--error", error)[0] == 1
+
+
 @pytest.mark.parametrize("block", [res("a"), {"text": "ok"}])
 def test_a_tool_message_with_converse_blocks_reaches_the_rules(block, run):
     status, out, _ = run("check", [U("", "q"), A(use("a")), {"role": "tool", "content": [block]}])
