@@ -5,13 +5,16 @@ PINS = $(CURDIR)/constraints/dev.txt
 PINNED = PIP_CONSTRAINT="$(PINS)" PIP_BUILD_CONSTRAINT="$(PINS)"
 COMPILE = $(BIN)/uv pip compile -q --upgrade --no-header --no-annotate setup.cfg
 
+# The tests start many Pythons, and without bytecode each would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint test-all test-newest bench docs pins
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv/ready
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -20,7 +23,7 @@ lint: .venv/ready
 
 # Frameworks, tracers, the oldest and newest Python, and the slow tests. All are pinned.
 test-all: .venv/ready
-	$(BIN)/tox --recreate
+	$(BIN)/tox run-parallel --recreate --parallel auto --parallel-no-spinner
 
 # Nothing is pinned here, so an upstream release can turn it red.
 test-newest: .venv/ready
@@ -36,7 +39,7 @@ docs: .venv/ready
 pins: .venv/ready
 	$(COMPILE) constraints/dev.in --extra dev --universal --python-version 3.10 -o constraints/dev.txt
 	$(COMPILE) constraints/oldest.in --extra test --python-version 3.10 -o constraints/oldest.txt
-	set -e; for name in strands langchain pydantic llamaindex aiobotocore aioboto3 tracers bench; do \
+	set -e; for name in integrations aioboto3 bench; do \
 	  $(COMPILE) constraints/$$name.in --extra test --universal --python-version 3.11 -o constraints/$$name.txt; \
 	done
 

@@ -1,3 +1,4 @@
+import gc
 import os
 from types import SimpleNamespace
 
@@ -19,6 +20,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# At the default, full collections take a fifth of the run.
+gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

@@ -37,23 +37,35 @@ def source(tmp_path_factory):
 
 
 @pytest.fixture
-def fresh(tmp_path):
-    venv.create(tmp_path / "venv", with_pip=True)
-    interpreter = tmp_path / "venv" / ("Scripts" if sys.platform == "win32" else "bin") / "python"
+def interpreter(tmp_path):
+    venv.create(tmp_path / "venv")
+    return tmp_path / "venv" / ("Scripts" if sys.platform == "win32" else "bin") / "python"
+
+
+@pytest.fixture
+def pip(interpreter, tmp_path):
+    """Works on the clean environment from outside, as putting pip into each one takes seconds."""
+    return lambda *arguments: succeed(
+        python("-m", "pip", "--python", interpreter, *arguments, cwd=tmp_path, PYTHONPATH="")
+    )
+
+
+@pytest.fixture
+def fresh(interpreter, tmp_path):
     return lambda *arguments, **variables: python(
         *arguments, interpreter=interpreter, cwd=tmp_path, **{"PYTHONPATH": "", **variables}
     )
 
 
 @pytest.mark.parametrize("way", ["wheel", "sdist", "git", "editable"])
-def test_the_variable_alone_is_enough(way, source, fresh, server):
+def test_the_variable_alone_is_enough(way, source, pip, fresh, server):
     what = {
         "wheel": source.glob("dist/*.whl"),
         "sdist": source.glob("dist/*.tar.gz"),
         "git": [f"git+{source.as_uri()}"],
         "editable": ["-e", source],
     }[way]
-    succeed(fresh("-m", "pip", "install", "boto3", *what))
+    pip("install", "boto3", *what)
     assert succeed(fresh("-c", CALL)) == "ValidationException"
     assert succeed(fresh("-c", CALL, BEDROCK_GUARD="1")) == "guarded"
     loaded = "import sys; print('botocore' in sys.modules or 'wrapt' in sys.modules)"
@@ -64,13 +76,13 @@ def test_the_variable_alone_is_enough(way, source, fresh, server):
     )
     assert succeed(fresh("-c", typed)) == "True"
 
-    succeed(fresh("-m", "pip", "uninstall", "-y", "bedrock_guard"))
+    pip("uninstall", "-y", "bedrock_guard")
     assert fresh("-c", "pass", BEDROCK_GUARD="1").stderr == ""
 
 
-def test_lambda_layouts(source, fresh, server, tmp_path):
+def test_lambda_layouts(source, pip, fresh, server, tmp_path):
     layer = str(tmp_path / "layer")
-    succeed(fresh("-m", "pip", "install", "--target", layer, "boto3", *source.glob("dist/*.whl")))
+    pip("install", "--target", layer, "boto3", *source.glob("dist/*.whl"))
     add_site = f"import site; site.addsitedir({layer!r})"
     assert succeed(fresh("-c", add_site + CALL, BEDROCK_GUARD="1")) == "guarded"
     late = f"import boto3; {add_site}"

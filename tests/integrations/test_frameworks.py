@@ -1,6 +1,5 @@
 """Unmodified frameworks, in a child process whose only sign of the guard is the variable."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -8,14 +7,15 @@ import pytest
 from ..cases.notation import CLAUDE, use
 from ..support import python
 
-# Each tox environment names the one app that it has the packages for.
-APP = Path(__file__).parent / "apps" / f"{os.environ.get('APP')}_app.py"
+pytestmark = pytest.mark.parametrize("app", ["langchain", "llamaindex", "pydantic", "strands"])
+
+APPS = Path(__file__).parent / "apps"
 LONG_NAME = "look_up_the_current_weather_conditions_for_a_city_anywhere_on_earth_v2"
 
 
-def run(*arguments, guard):
+def run(app, *arguments, guard):
     return python(
-        APP,
+        APPS / f"{app}_app.py",
         CLAUDE,
         *arguments,
         BEDROCK_GUARD=guard,
@@ -25,15 +25,15 @@ def run(*arguments, guard):
     )
 
 
-def test_a_stuck_history_is_revived(server):
-    assert run("stuck", guard="").returncode != 0
+def test_a_stuck_history_is_revived(app, server):
+    assert run(app, "stuck", guard="").returncode != 0
     assert server.requests and all(received.error for received in server.requests)
-    child = run("stuck", guard="1")
+    child = run(app, "stuck", guard="1")
     assert child.stdout.strip().endswith("OK"), child.stderr
 
 
 @pytest.mark.parametrize("operation", ["Converse", "ConverseStream"])
-def test_a_tool_loop_with_a_70_character_name(operation, server):
+def test_a_tool_loop_with_a_70_character_name(app, operation, server):
     def act(received):
         last = received.request["messages"][-1]["content"][0]
         if "toolResult" in last:
@@ -44,9 +44,9 @@ def test_a_tool_loop_with_a_70_character_name(operation, server):
 
     assert len(LONG_NAME) == 70
     server.default_reply = act
-    child = run(operation, LONG_NAME, guard="1")
+    child = run(app, operation, LONG_NAME, guard="1")
     expected = "sunny in Oslo"
-    if APP.stem == "strands_app":
+    if app == "strands":
         # The name comes back whole, and then Strands itself refuses to run a tool with so long a
         # name. The conversation goes on. If this fails, update docs/coverage.md.
         expected = f"tool_name=<{LONG_NAME}>, tool_name_max_length=<64>"
