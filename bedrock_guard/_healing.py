@@ -1,6 +1,7 @@
 """Decides what to send after each rejection of one call, and what its success has shown. Pure."""
 
 from collections.abc import Generator, Iterator
+from enum import Enum
 from typing import NamedTuple
 
 from ._engine import Outcome, open_draft, repair_request
@@ -12,6 +13,7 @@ from ._rules.errors import ANY_ERROR, Error, Rejection, Source, is_held
 from ._rules.order import RULES
 from ._rules.plain_form import STEPS
 from ._rules.rule import Rule, Scope
+from ._switch import RULES_VARIABLE
 
 MAX_RESENDS = 12
 
@@ -38,11 +40,31 @@ class Attempt(NamedTuple):
     outcome: Outcome
 
 
+class Why(Enum):
+    """Why a rejection stays. The values are the log's `guard_reason`."""
+
+    UNKNOWN_ERROR = "unknown-error"
+    RULE_OFF = "rule-off"
+    NO_SAFE_REPAIR = "no-safe-repair"
+    REPAIR_FAILED = "repair-failed"
+    OUT_OF_RESENDS = "out-of-resends"
+
+
 class Unhealed(NamedTuple):
     error: Error  # the one that the caller gets
-    why: str
+    why: Why
     rule_off: str | None = None
-    has_known_words: bool = False
+
+    @property
+    def in_words(self) -> str:
+        return {
+            Why.UNKNOWN_ERROR: "no rule knows the error's words",
+            Why.RULE_OFF: f"the rule {self.rule_off} answers it, but is off. Turn it on with "
+            f"{RULES_VARIABLE}={self.rule_off}=on-rejection",
+            Why.NO_SAFE_REPAIR: "the fault is known, but no rule can repair this request safely",
+            Why.REPAIR_FAILED: "the error stayed after its repair",
+            Why.OUT_OF_RESENDS: "the resends ran out",
+        }[self.why]
 
 
 class Healing:
@@ -92,7 +114,7 @@ class Healing:
         if error.source is Source.BOTOCORE:
             if self._may_resend and not self._own_error:
                 self._own_error = yield self.request
-            return Unhealed(self._own_error or error, "botocore refuses the request")
+            return Unhealed(self._own_error or error, Why.NO_SAFE_REPAIR)
 
         while True:
             key, found = self._find(error)
@@ -102,7 +124,7 @@ class Healing:
                 yield from self._plain_forms(key, found)
                 return found
             if len(self._sent) > MAX_RESENDS:
-                return Unhealed(error, "the resends ran out")
+                return Unhealed(error, Why.OUT_OF_RESENDS)
             latest = yield self._use(key, found)
             if latest.source is not Source.BOTOCORE:
                 error = latest
@@ -113,7 +135,7 @@ class Healing:
             return
         if self.plan.is_offline:
             # The error may be about the caller's own request, and cured by the general rules.
-            is_wanted = not (found.has_known_words and self.outcome.has_changes)
+            is_wanted = found.why is Why.UNKNOWN_ERROR or not self.outcome.has_changes
         else:
             is_wanted = self._may_resend
         outcome = self.outcome
@@ -164,7 +186,7 @@ class Healing:
                 self._untried[key] = self._attempts(self.plan, key, error, matches)
             return key, next(self._untried[key], None) or self._why_not(key, error, matches)
         except (Malformed, RecursionError):
-            return None, Unhealed(error, "no rule answers it")
+            return None, Unhealed(error, Why.NO_SAFE_REPAIR)
 
     def _why_not(self, key: object, error: Error, matches: list[Match]) -> Unhealed:
         known = [match for match in matches if match.wording != ANY_ERROR]
@@ -173,8 +195,10 @@ class Healing:
             own = [match for match in known if match.rule.name == name]
             has_answers = any(self._lessons_for(plan, key, error, own))
             if has_answers or any(self._attempts(plan, key, error, known)):
-                return Unhealed(error, f"the rule {name} answers it, but is off", name, True)
-        return Unhealed(error, "no rule answers it", None, bool(known))
+                return Unhealed(error, Why.RULE_OFF, name)
+        if not known:
+            return Unhealed(error, Why.UNKNOWN_ERROR)
+        return Unhealed(error, Why.REPAIR_FAILED if key in self._in_use else Why.NO_SAFE_REPAIR)
 
     def _matches(self, error: Error) -> list[Match]:
         """An error can quote a key or a setting, so words that stand there are no evidence."""

@@ -104,7 +104,6 @@ def test_error(run, monkeypatch):
     assert run("check", *stopping)[0] == 1
 
 
-@pytest.mark.xfail(raises=KeyError, strict=True, reason="a rule reads the source that was dropped")
 @pytest.mark.parametrize("source", [None, {"bytes": None}, {"s3Location": None}])
 @pytest.mark.parametrize(
     "error", ["This model doesn't support documents.", "The PDF specified was not valid."]

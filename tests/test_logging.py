@@ -94,6 +94,8 @@ def test_a_report_and_a_line_name_the_request_and_how_it_ended(bedrock, client, 
         f"(request id {ids[1]}, sends 2, model {SONNET_4_6!r})"
     )
     assert (second.guard_request_id, second.guard_outcome) == (ids[2], "failed")
+    assert (first.guard_rejected_first, second.guard_rejected_first) == (True, False)
+    assert first.guard_metadata == extra.get("requestMetadata", {})
     assert second.guard_rules == {"blank-text": 2, "trailing-assistant": 1}
 
 
@@ -114,32 +116,68 @@ LIMIT = "The maximum tokens you requested exceeds the model limit of {}"
 
 
 @pytest.mark.parametrize(
-    ("errors", "fields", "why"),
+    ("errors", "fields", "reason", "why"),
     [
-        (["SECRET went wrong"], req(U("q")), "no rule answers it"),
+        (["SECRET went wrong"], req(U("q")), "unknown-error", "no rule knows the error's words"),
+        ([], req(U("q"), stopSequences=["x"]), "rule-off", "stop-sequences answers it, but is off"),
         (
-            ["This model doesn't support the stopSequences field"],
-            req(U("q"), stopSequences=["x"]),
-            "is off",
+            ["Could not process image"],
+            req(U("q", img())),
+            "rule-off",
+            "refused-upload=on-rejection",
         ),
-        ([LIMIT.format(99 - n) for n in range(13)], req(U("q"), maxTokens=100), "resends ran out"),
-        (["Could not process image"], req(U("q", img())), "refused-upload answers it, but is off"),
+        ([], req(U("q"), A("{")), "no-safe-repair", "the fault is known"),
+        ([], req(U("")), "no-safe-repair", "the fault is known"),
+        ([LIMIT.format(9)] * 2, req(U("q"), maxTokens=100), "repair-failed", "stayed after"),
+        (
+            [LIMIT.format(99 - n) for n in range(13)],
+            req(U("q"), maxTokens=100),
+            "out-of-resends",
+            "resends ran out",
+        ),
         (
             ["messages.0.content.1: SECRET"] * 2,
             req(U("a"), A(""), U("", "b")),
+            "unknown-error",
             "names is messages.2.content.1 in your own request",
         ),
     ],
 )
-def test_one_warning_says_why_a_rejection_stays(errors, fields, why, bedrock, client, reports, log):
+def test_one_warning_says_why_a_rejection_stays(
+    errors, fields, reason, why, bedrock, client, reports, log
+):
+    bedrock.define_model(PLAIN, rejects=["prefill", "stop-sequences"])
     for error in errors:
         bedrock.fail(error)
+    metadata = {"requestMetadata": {"tenant": "t1"}} if IS_CURRENT else {}
     with pytest.raises(ClientError):
-        client.converse(modelId=PLAIN, **fields)
+        client.converse(modelId=PLAIN, **fields, **metadata)
     [warning] = [record for record in log.records if "not healed" in record.getMessage()]
     assert warning.levelname == "WARNING" and why in warning.getMessage()
+    assert (warning.guard_reason, warning.guard_operation) == (reason, "Converse")
+    assert warning.guard_metadata == metadata.get("requestMetadata", {})
     assert bedrock.requests[-1].request_id in warning.getMessage()
     assert "secret" not in log.text.lower()
+
+
+def test_a_rejected_token_count_is_no_warning(bedrock, client, reports, log):
+    bedrock.fail("The provided model doesn't support counting tokens.")
+    with pytest.raises(ClientError):
+        send(client, {"modelId": PLAIN, **req(U("q"))}, "CountTokens")
+    assert [(each.levelname, each.guard_reason) for each in log.records] == [
+        ("INFO", "unknown-error")
+    ]
+
+
+def test_report_mode_shows_each_faulty_call_with_no_logging_set_up(server):
+    script = f"""
+import boto3, contextlib
+client = boto3.client("bedrock-runtime")
+for _ in range(5):
+    with contextlib.suppress(Exception):
+        client.converse(**{STUCK!r})
+"""
+    assert python("-c", script, BEDROCK_GUARD="report").stderr.count("repairs not applied") == 5
 
 
 def with_secrets(value, key=None):

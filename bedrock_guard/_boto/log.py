@@ -14,7 +14,7 @@ from .._healing import Healing, Unhealed
 from .._request.values import dig
 from .._rules.errors import Source, callers_path
 from .._shared import LOCK, Recent
-from .._switch import CLEARERS, RULES_VARIABLE
+from .._switch import CLEARERS
 from .call import Call, Result
 
 MAX_WARNINGS_REMEMBERED = 4096
@@ -46,7 +46,7 @@ def report(call: Call, final: Result) -> None:
             return
         made = _report_of(call, healing, succeeded=final.error is None)
         _log_each_repair(call, made)
-        _log_the_call(made)
+        _log_the_call(call, made)
     except Exception:
         failure("could not report a call")
         return
@@ -59,22 +59,19 @@ def report(call: Call, final: Result) -> None:
 
 def unhealed(call: Call, found: Unhealed) -> None:
     assert call.healing
-    outcome, why = call.healing.outcome, found.why
+    outcome, why = call.healing.outcome, found.in_words
     if found.error.source is not Source.VALIDATION and not found.rule_off:
         return
     if call.options.only_reports and outcome.has_changes:
         return  # the repairs might have cured it
-    if rule := found.rule_off:
-        why += (
-            f". Turn it on with rules={{{rule!r}: 'on-rejection'}} "
-            f"or {RULES_VARIABLE}={rule}=on-rejection"
-        )
     if outcome.draft and (path := callers_path(found.error, outcome.draft)):
         why += f". The block that the error names is {_prefix(call)}{path} in your own request"
-    _logger.warning(
+    _logger.log(
+        # Frameworks count tokens to find out whether a model can, and carry on if not.
+        logging.INFO if call.name == "CountTokens" else logging.WARNING,
         "bedrock_guard: a rejection was not healed: %s (request id %s, model %r)",
         *(why, call.request_id, call.model_id),
-        extra={"guard_model_id": call.model_id, "guard_request_id": call.request_id},
+        extra={**_attributes(call), "guard_reason": found.why.value},
     )
 
 
@@ -83,6 +80,7 @@ def plain_form(call: Call) -> None:
         "bedrock_guard: a rejection that no rule could answer was healed by plain-form. Please "
         "report the error's text, which botocore logs at DEBUG (request id %s, model %r)",
         *(call.request_id, call.model_id),
+        extra=_attributes(call),
     )
 
 
@@ -98,7 +96,7 @@ def failure(what: str) -> None:
 
 def _is_wanted(call: Call, healing: Healing) -> bool:
     """A report takes time to make, and a bad block is replayed on every turn."""
-    if call.options.on_repair is not None or _logger.isEnabledFor(logging.INFO):
+    if call.options.on_repair is not None or _logger.isEnabledFor(_level_of(call)):
         return True
     return not all(_warned.get((rule, call.model_id)) for rule in healing.outcome.counts)
 
@@ -132,24 +130,38 @@ def _log_each_repair(call: Call, report: Report) -> None:
         )
 
 
-def _log_the_call(report: Report) -> None:
+def _log_the_call(call: Call, report: Report) -> None:
     counts = dict(Counter(repair.rule for repair in report.repairs))
     outcome = "succeeded" if report.succeeded else "failed"
-    _logger.info(
+    _logger.log(
+        _level_of(call),
         "bedrock_guard: %s %s, repairs %s: %s (request id %s, sends %d, model %r)",
         *(report.operation, outcome, "applied" if report.applied else "not applied"),
         " ".join(f"{rule}={count}" for rule, count in counts.items()),
         *(report.request_id, report.sends, report.model_id),
         extra={
-            "guard_operation": report.operation,
-            "guard_model_id": report.model_id,
-            "guard_request_id": report.request_id,
+            **_attributes(call),
             "guard_outcome": outcome,
             "guard_applied": report.applied,
             "guard_sends": report.sends,
+            "guard_rejected_first": bool(call.rejected_by),
             "guard_rules": counts,
         },
     )
+
+
+def _level_of(call: Call) -> int:
+    """Report mode must show every faulty call, with no logging set up."""
+    return logging.WARNING if call.options.only_reports else logging.INFO
+
+
+def _attributes(call: Call) -> dict[str, object]:
+    return {
+        "guard_operation": call.name,
+        "guard_model_id": call.model_id,
+        "guard_request_id": call.request_id,
+        "guard_metadata": _metadata(call),
+    }
 
 
 def _prefix(call: Call) -> str:

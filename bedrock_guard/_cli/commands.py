@@ -72,7 +72,8 @@ def fix(options: Namespace) -> int:
 def rules(options: Namespace) -> int:
     timings = dict(_timings())
     for rule in RULES.values():
-        print(f"{rule.name:<23}{timings.get(rule.name, rule.timing):<14}{rule.manual[0]}")
+        only = f" ({rule.only.title()} only)" if rule.only else ""
+        print(f"{rule.name:<23}{timings.get(rule.name, rule.timing):<14}{rule.manual[0]}{only}")
     return 0
 
 
@@ -98,11 +99,8 @@ def _examine_one(document: Document, error: str | None) -> tuple[Saved, Finding]
 
 def _examine(saved: Saved, timings: Timings, error: str | None) -> Finding:
     outcome, unhealed = examine(saved.request, plan_for(saved.format, timings, True), error or None)
-    advice = None
-    if unhealed and (name := unhealed.rule_off):
-        advice = f"{name} answers that error, but is off: set {RULES_VARIABLE}={name}=on-rejection"
-    elif unhealed and not outcome.repairs():
-        advice = "no rule finds anything to change for that error"
+    is_unanswered = unhealed and (unhealed.rule_off or not outcome.repairs())
+    advice = f"about that error: {unhealed.in_words}" if unhealed and is_unanswered else None
     # What the guard has already named, botocore need not name again.
     asks_botocore = saved.format is CONVERSE and not outcome.faults_left(listed=False)
     refused = tuple(refusals(outcome.request, saved.is_logged)) if asks_botocore else ()
