@@ -8,7 +8,7 @@ import time
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ._healing import Lesson
+from ._answers import Lesson
 from ._plan import Fact, held_back_by
 from ._request.draft import Draft
 from ._request.files import ATTACHMENTS

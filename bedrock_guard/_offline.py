@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ._answers import Unhealed
 from ._engine import Outcome, Repair, repair_request
 from ._formats.anthropic import ANTHROPIC, is_anthropic_body, read_body, write_body
 from ._formats.converse import CONVERSE
-from ._healing import Healing, Unhealed
+from ._healing import Healing
 from ._plan import Plan, checked_timings, plan_for
 from ._request.values import Json
 from ._rules.errors import Error

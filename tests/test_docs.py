@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from bedrock_guard import _healing, _plan
+from bedrock_guard import _answers, _healing, _plan
 from bedrock_guard._formats.converse import CONVERSE
 from bedrock_guard._offline import examine
 
@@ -79,7 +79,7 @@ def test_the_architecture_pages_rules_work(monkeypatch):
     monkeypatch.setattr("bedrock_guard._rules.rule.DECLARED", added := [])
     exec("\n".join(code_blocks(ROOT / "docs/architecture.md", "python")), {})
     rules = {rule.name: rule for rule in (*added, *_plan.RULES.values())}
-    for module in (_plan, _healing):
+    for module in (_plan, _answers, _healing):
         monkeypatch.setattr(module, "RULES", rules)
     nothing = {"searchResult": {"source": "s", "title": "t", "content": []}}
     with_context = {"document": {**doc()["document"], "context": "c"}}

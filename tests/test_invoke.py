@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from urllib3 import HTTPResponse
 
 import bedrock_guard
+from bedrock_guard._answers import Lesson
 from bedrock_guard._cli import main
-from bedrock_guard._healing import Lesson
 from bedrock_guard._memory import Model, learn
 from bedrock_guard._plan import READ_BODIES
 from bedrock_guard._request import exact_json

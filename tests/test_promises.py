@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 import bedrock_guard
 from bedrock_guard import _engine as engine
+from bedrock_guard._answers import Unhealed
 from bedrock_guard._formats.converse import CONVERSE
-from bedrock_guard._healing import Healing, Unhealed
+from bedrock_guard._healing import Healing
 from bedrock_guard._plan import Plan
 from bedrock_guard._rules.errors import Error
 from bedrock_guard.testing.service import MockBedrock

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._answers import Unhealed
 from .._engine import Repair
-from .._healing import Healing, Unhealed
+from .._healing import Healing
 from .._request.values import dig
 from .._rules.errors import Source, callers_path
 from .._shared import LOCK, Recent

@@ -6,10 +6,11 @@ from urllib.parse import unquote
 from botocore.exceptions import ParamValidationError
 
 from .. import _memory as memory
+from .._answers import Unhealed
 from .._engine import Outcome, new_draft, open_draft, repair_request, repair_scanned
 from .._formats.anthropic import ANTHROPIC, read_body, write_body
 from .._formats.converse import CONVERSE
-from .._healing import Healing, Unhealed
+from .._healing import Healing
 from .._plan import Fact, Plan, plan_for, timings_in_variable
 from .._request.blocks import Malformed
 from .._request.values import Json, dig, with_value, without

@@ -1,0 +1,170 @@
+"""Finds the next way to answer an error, among the rules that know its words. Pure."""
+
+from collections.abc import Iterator
+from enum import Enum
+from typing import NamedTuple
+
+from ._engine import Outcome, open_draft, repair_request
+from ._plan import READ_BODIES, Fact, Plan
+from ._request.blocks import Malformed
+from ._request.draft import Draft
+from ._request.values import Json, texts_in, without
+from ._rules.errors import ANY_ERROR, Error, Rejection, Source, is_held
+from ._rules.order import RULES
+from ._rules.rule import Rule, Scope
+from ._switch import RULES_VARIABLE
+
+
+class Match(NamedTuple):
+    """One of a rule's wordings that an error has, and what stood for its wildcards."""
+
+    rule: Rule
+    wording: str
+    captured: tuple[str, ...]
+
+
+class Lesson(NamedTuple):
+    """Facts that answer an error. They are remembered if the call then succeeds."""
+
+    rule: str  # empty if they are for no rule in particular
+    facts: frozenset[Fact]
+    scope: Scope
+    shared_messages: int | None = None
+
+
+class Attempt(NamedTuple):
+    lessons: tuple[Lesson, ...]
+    outcome: Outcome
+
+
+class Why(Enum):
+    """Why a rejection stays. The values are the log's `guard_reason`."""
+
+    UNKNOWN_ERROR = "unknown-error"
+    RULE_OFF = "rule-off"
+    NO_SAFE_REPAIR = "no-safe-repair"
+    REPAIR_FAILED = "repair-failed"
+    OUT_OF_RESENDS = "out-of-resends"
+
+
+class Unhealed(NamedTuple):
+    error: Error  # the one that the caller gets
+    why: Why
+    rule_off: str | None = None
+
+    @property
+    def in_words(self) -> str:
+        return {
+            Why.UNKNOWN_ERROR: "no rule knows the error's words",
+            Why.RULE_OFF: f"the rule {self.rule_off} answers it, but is off. Turn it on with "
+            f"{RULES_VARIABLE}={self.rule_off}=on-rejection",
+            Why.NO_SAFE_REPAIR: "the fault is known, but no rule can repair this request safely",
+            Why.REPAIR_FAILED: "the error stayed after its repair",
+            Why.OUT_OF_RESENDS: "the resends ran out",
+        }[self.why]
+
+
+class Search:
+    """One call's search. Its key for an error says when two errors count as the same."""
+
+    def __init__(self, request: Json, plan: Plan, sent: list[Json]) -> None:
+        self.request = request
+        self.plan = plan
+        self.sent = sent  # no request is sent twice
+        # For each error seen: the answers still to try, and the one in use.
+        self._untried: dict[object, Iterator[Attempt]] = {}
+        self.in_use: dict[object, tuple[Lesson, ...]] = {}
+
+    def find(self, error: Error) -> tuple[object, Attempt | Unhealed]:
+        try:
+            matches = self._matches(error)
+            # The same wording with another path or number is another error: there was progress.
+            key = (error.path, *matches)
+            if key not in self._untried:
+                self._untried[key] = self._attempts(self.plan, key, error, matches)
+            return key, next(self._untried[key], None) or self._why_not(key, error, matches)
+        except (Malformed, RecursionError):
+            return None, Unhealed(error, Why.NO_SAFE_REPAIR)
+
+    def _why_not(self, key: object, error: Error, matches: list[Match]) -> Unhealed:
+        known = [match for match in matches if match.wording != ANY_ERROR]
+        for name in self.plan.rules_off if known else ():
+            plan = self.plan.turning_on(name)
+            own = [match for match in known if match.rule.name == name]
+            if RULES[name].errors:
+                would_answer = any(self._lessons_for(plan, key, error, own))
+            else:  # it has no wordings, but may let other rules do more
+                would_answer = any(self._attempts(plan, key, error, known))
+            if would_answer:
+                return Unhealed(error, Why.RULE_OFF, name)
+        if not known:
+            return Unhealed(error, Why.UNKNOWN_ERROR)
+        return Unhealed(error, Why.REPAIR_FAILED if key in self.in_use else Why.NO_SAFE_REPAIR)
+
+    def _matches(self, error: Error) -> list[Match]:
+        """An error can quote a key or a setting, so words that stand there are no evidence."""
+        settings = without(self.request, "messages", "system")
+        quotable = {*texts_in(self.request, keys_only=True), *texts_in(settings)}
+        return [
+            Match(rule, wording, captured)
+            for rule in map(RULES.__getitem__, self.plan.timings)
+            for wording in rule.errors
+            if wording != ANY_ERROR or error.source is Source.VALIDATION
+            if (captured := error.match(wording)) is not None and not is_held(wording, quotable)
+        ]
+
+    def _attempts(
+        self, plan: Plan, key: object, error: Error, matches: list[Match]
+    ) -> Iterator[Attempt]:
+        """Each answer in place of the one before it, so that a success shows what was needed."""
+        tried = []
+        for lesson in self._lessons_for(plan, key, error, matches):
+            attempt = self.attempt(plan, key, (lesson,))
+            if attempt and lesson.rule in attempt.outcome.counts:
+                tried.append(lesson)
+                yield attempt
+        if len(tried) > 2:  # nothing shows which of so many were needed
+            tried = [each._replace(scope=Scope.CONVERSATION) for each in tried]
+        if len(tried) > 1 and (attempt := self.attempt(plan, key, tuple(tried))):
+            yield attempt
+        # A body that went out unread gets the general rules, whatever the error.
+        general = Lesson("", frozenset([READ_BODIES]), Scope.MODEL)
+        is_unanswered = not tried and error.source is Source.VALIDATION
+        if is_unanswered and (attempt := self.attempt(plan, key, (general,))):
+            yield attempt
+
+    def _lessons_for(
+        self, plan: Plan, key: object, error: Error, matches: list[Match]
+    ) -> Iterator[Lesson]:
+        if not matches:
+            return
+        sent = self._draft_sent(plan)
+        for rule, wording, captured in matches:
+            if rule.name in plan.rules_off:
+                continue
+            earlier = [fact.value for fact in self._facts(key) if fact.rule == rule.name]
+            may_be_echo = is_held(wording, texts_in(self.request))
+            for answer in rule.answers(wording, Rejection(error, captured, sent, earlier)):
+                scope = answer.scope
+                if may_be_echo:  # a chat that quotes its error is cured, but speaks only for itself
+                    scope = Scope.CONVERSATION
+                elif error.source is Source.ACCESS and scope is Scope.MODEL:
+                    scope = Scope.CLIENT  # a 403 is about the caller, whatever it says
+                if answer.facts or rule.assumes is not None:
+                    facts = frozenset(Fact(rule.name, value) for value in answer.facts or (None,))
+                    yield Lesson(rule.name, facts, scope, answer.shared_messages)
+
+    def _draft_sent(self, plan: Plan) -> Draft:
+        """The rejected request, for the rules to read."""
+        outcome = repair_request(self.request, plan.knowing(self._facts(None)))
+        return outcome.draft or open_draft(self.request, plan)
+
+    def _facts(self, but_for: object) -> set[Fact]:
+        in_use = (used for key, used in self.in_use.items() if key != but_for)
+        return {fact for used in in_use for lesson in used for fact in lesson.facts}
+
+    def attempt(self, plan: Plan, key: object, lessons: tuple[Lesson, ...]) -> Attempt | None:
+        facts = self._facts(key).union(*(each.facts for each in lessons))
+        outcome = repair_request(self.request, plan.knowing(facts))
+        is_new = outcome.has_changes and outcome.request not in self.sent
+        return Attempt(lessons, outcome) if is_new else None
