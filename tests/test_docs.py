@@ -13,6 +13,8 @@ import pytest
 from bedrock_guard import _answers, _healing, _plan
 from bedrock_guard._formats.converse import CONVERSE
 from bedrock_guard._offline import examine
+from bedrock_guard._rules.helpers import texts
+from bedrock_guard._rules.helpers.markers import Reason
 
 from . import logs
 from .cases.notation import NO_OUTPUT, A, U, doc, req, res, use
@@ -87,6 +89,17 @@ def test_the_architecture_pages_rules_work(monkeypatch):
     error = "This model doesn't support the context field"
     outcome, _ = examine(request, _plan.Plan(CONVERSE, {}, is_offline=True), error)
     assert outcome.request["messages"][2] == U(res("a", doc()), res("b", NO_OUTPUT))
+
+
+def test_the_security_page_lists_every_text_that_can_be_inserted():
+    lines = "".join(code_blocks(ROOT / "docs/security.md", "text")).splitlines()
+    inserted = [
+        text for name, text in vars(texts).items() if name.isupper() and isinstance(text, str)
+    ]
+    inserted = {*inserted, *(reason.value for reason in Reason)} - {"user", "assistant"}
+    assert {
+        line.removesuffix("] {}") + "]" if line.endswith("] {}") else line for line in lines
+    } == inserted
 
 
 def test_the_rules_page_is_current():
