@@ -52,7 +52,7 @@ RICH = {
         tools=[a.tool(input_schema={"type": "object", "properties": {}}), a.tool("g")],
     ),
 }
-VALUES = [None, "", " ", "a", "f", "one", "x.y!", "user", "assistant", "system", "jpeg", 1, [], {}]
+VALUES = [None, "", " ", "a", "f", "one", "x.y!", "user", "assistant", "tool", "jpeg", 1, [], {}]
 STORED = [Decimal(1), float("nan"), (1,), JPEG, "x" * 201]
 EXTRAS = {
     CONVERSE: [
@@ -93,6 +93,16 @@ def single_changes(value, format):
     yield from VALUES + STORED if format is CONVERSE else VALUES
 
 
+def without_extras(request):
+    """A deep scan doubts these two, and that would hide any other fault in their messages."""
+
+    def kept(blocks):
+        return [block for block in blocks if block not in (GUARDED, CITED)]
+
+    messages = [{**each, "content": kept(each["content"])} for each in request["messages"]]
+    return {**request, "messages": messages, "system": kept(request["system"])}
+
+
 def both_ways(request, plan):
     """What is sent, or None for both if the rules cannot read every message."""
     view, _ = plan.format.scan(request, plan.looks_deep)
@@ -118,9 +128,10 @@ def test_every_single_change_to_a_rich_request(format, deep):
         except (AttributeError, TypeError):
             return True
 
-    assert format.scan(RICH[format], False)[1] == set()
+    rich = without_extras(RICH[format]) if deep else RICH[format]
+    assert format.scan(rich, deep)[1] == set()
     repaired = 0
-    for request in single_changes(RICH[format], format):
+    for request in single_changes(rich, format):
         if not (isinstance(request, dict) and isinstance(request.get("messages"), list)):
             continue
         scanned, thorough = both_ways(request, plan)
