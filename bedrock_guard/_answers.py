@@ -1,6 +1,6 @@
 """Finds the next way to answer an error, among the rules that know its words. Pure."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from enum import Enum
 from typing import NamedTuple
 
@@ -13,6 +13,9 @@ from ._rules.errors import ANY_ERROR, Error, Rejection, Source, is_held
 from ._rules.order import RULES
 from ._rules.rule import Rule, Scope
 from ._switch import RULES_VARIABLE
+
+# What makes two errors the same one: their path, wordings and numbers.
+ErrorKey = Hashable
 
 
 class Match(NamedTuple):
@@ -65,17 +68,17 @@ class Unhealed(NamedTuple):
 
 
 class Search:
-    """One call's search. Its key for an error says when two errors count as the same."""
+    """What one call has tried so far, and what is left."""
 
     def __init__(self, request: Json, plan: Plan, sent: list[Json]) -> None:
         self.request = request
         self.plan = plan
         self.sent = sent  # no request is sent twice
         # For each error seen: the answers still to try, and the one in use.
-        self._untried: dict[object, Iterator[Attempt]] = {}
-        self.in_use: dict[object, tuple[Lesson, ...]] = {}
+        self._untried: dict[ErrorKey, Iterator[Attempt]] = {}
+        self.in_use: dict[ErrorKey, tuple[Lesson, ...]] = {}
 
-    def find(self, error: Error) -> tuple[object, Attempt | Unhealed]:
+    def find(self, error: Error) -> tuple[ErrorKey, Attempt | Unhealed]:
         try:
             matches = self._matches(error)
             # The same wording with another path or number is another error: there was progress.
@@ -86,7 +89,7 @@ class Search:
         except (Malformed, RecursionError):
             return None, Unhealed(error, Why.NO_SAFE_REPAIR)
 
-    def _why_not(self, key: object, error: Error, matches: list[Match]) -> Unhealed:
+    def _why_not(self, key: ErrorKey, error: Error, matches: list[Match]) -> Unhealed:
         known = [match for match in matches if match.wording != ANY_ERROR]
         for name in self.plan.rules_off if known else ():
             plan = self.plan.turning_on(name)
@@ -114,7 +117,7 @@ class Search:
         ]
 
     def _attempts(
-        self, plan: Plan, key: object, error: Error, matches: list[Match]
+        self, plan: Plan, key: ErrorKey, error: Error, matches: list[Match]
     ) -> Iterator[Attempt]:
         """Each answer in place of the one before it, so that a success shows what was needed."""
         tried = []
@@ -134,7 +137,7 @@ class Search:
             yield attempt
 
     def _lessons_for(
-        self, plan: Plan, key: object, error: Error, matches: list[Match]
+        self, plan: Plan, key: ErrorKey, error: Error, matches: list[Match]
     ) -> Iterator[Lesson]:
         if not matches:
             return
@@ -142,7 +145,7 @@ class Search:
         for rule, wording, captured in matches:
             if rule.name in plan.rules_off:
                 continue
-            earlier = [fact.value for fact in self._facts(key) if fact.rule == rule.name]
+            earlier = [fact.value for fact in self._facts(but_for=key) if fact.rule == rule.name]
             may_be_echo = is_held(wording, texts_in(self.request))
             for answer in rule.answers(wording, Rejection(error, captured, sent, earlier)):
                 scope = answer.scope
@@ -156,15 +159,15 @@ class Search:
 
     def _draft_sent(self, plan: Plan) -> Draft:
         """The rejected request, for the rules to read."""
-        outcome = repair_request(self.request, plan.knowing(self._facts(None)))
+        outcome = repair_request(self.request, plan.knowing(self._facts()))
         return outcome.draft or open_draft(self.request, plan)
 
-    def _facts(self, but_for: object) -> set[Fact]:
+    def _facts(self, but_for: ErrorKey = None) -> set[Fact]:
         in_use = (used for key, used in self.in_use.items() if key != but_for)
         return {fact for used in in_use for lesson in used for fact in lesson.facts}
 
-    def attempt(self, plan: Plan, key: object, lessons: tuple[Lesson, ...]) -> Attempt | None:
-        facts = self._facts(key).union(*(each.facts for each in lessons))
+    def attempt(self, plan: Plan, key: ErrorKey, lessons: tuple[Lesson, ...]) -> Attempt | None:
+        facts = self._facts(but_for=key).union(*(each.facts for each in lessons))
         outcome = repair_request(self.request, plan.knowing(facts))
         is_new = outcome.has_changes and outcome.request not in self.sent
         return Attempt(lessons, outcome) if is_new else None

@@ -109,7 +109,8 @@ def new_draft(request: Json, plan: Plan, view: object, doubts: set[int]) -> Draf
 
 
 def _run(draft: Draft, steps: Iterable[Step], changes: list[Change]) -> None:
-    for rule, facts, draft.sees_only_open in steps:
+    for rule, facts, sees_only_open in steps:
+        draft.sees_only_open = sees_only_open
         for made in rule.fix(draft, facts):
             # Each pass of the general rules finds again what they leave.
             if not (isinstance(made, NotRepaired) and (rule.name, made) in changes):
@@ -120,5 +121,6 @@ def _check_citations(draft: Draft, changes: list[Change]) -> None:
     """Replies name a document by its number, so no rule may change which one that is."""
     draft.sees_only_open = True
     given = sorted(draft.documents, key=lambda document: document.message)
-    if given != [document for _, document in draft.find("document")] and has_citations(draft):
+    sent = [document for _, document in draft.find("document", any_role=True)]
+    if sent != given and has_citations(draft):
         raise Unrepairable(changes[-1][0], "messages", "cited documents would change their numbers")

@@ -2,14 +2,14 @@
 
 from collections.abc import Generator
 
-from ._answers import Attempt, Lesson, Search, Unhealed, Why
+from ._answers import Attempt, ErrorKey, Lesson, Search, Unhealed, Why
 from ._engine import Outcome, open_draft, repair_request
 from ._plan import LOOK_DEEP, Fact, HeldBack, Plan
 from ._request.values import Json
 from ._rules.errors import ANY_ERROR, Error, Source
 from ._rules.order import RULES
 from ._rules.plain_form import STEPS
-from ._rules.rule import Scope
+from ._rules.rule import Rule, Scope
 
 MAX_RESENDS = 12
 
@@ -74,7 +74,7 @@ class Healing:
             if latest.source is not Source.BOTOCORE:
                 error = latest
 
-    def _plain_forms(self, key: object, found: Unhealed) -> Generator[Json, Error, None]:
+    def _plain_forms(self, key: ErrorKey, found: Unhealed) -> Generator[Json, Error, None]:
         """Their errors select no rules. If they fail, it is as if they had not been tried."""
         outcome = self.outcome
         for step in self._plain_steps(found):
@@ -93,8 +93,9 @@ class Healing:
         # Offline, a known error may be about the caller's own request, and cured already.
         return STEPS[:1] if found.why is Why.UNKNOWN_ERROR or not self.outcome.has_changes else ()
 
-    def _use(self, key: object, attempt: Attempt) -> Json:
-        self._search.in_use[key], self.outcome = attempt
+    def _use(self, key: ErrorKey, attempt: Attempt) -> Json:
+        self._search.in_use[key] = attempt.lessons
+        self.outcome = attempt.outcome
         return self.outcome.request
 
     def _look_deep(self) -> Attempt | None:
@@ -150,13 +151,17 @@ class Healing:
         count, first = lesson.shared_messages, self._first.request
         if count is None or self._start_of(first, count) == self._start_of(self.request, count):
             return lesson
-        error = self._own_error
-        lasting = [RULES[lesson.rule], *(step.rule for step in self.plan.general)]
-        wordings = (wording for rule in lasting for wording in rule.errors if wording != ANY_ERROR)
-        could_not_be_sent = error is None or error.source is Source.BOTOCORE
-        if could_not_be_sent or any(error and error.match(each) is not None for each in wordings):
-            return lesson._replace(shared_messages=None)
+        if self._has_lasting_fault(RULES[lesson.rule]):
+            return lesson._replace(shared_messages=None)  # for what continues the whole request
         return None
+
+    def _has_lasting_fault(self, stale: Rule) -> bool:
+        error = self._own_error
+        if error is None or error.source is Source.BOTOCORE:
+            return True  # it could not even be sent
+        rules = [stale, *(step.rule for step in self.plan.general)]
+        wordings = {wording for rule in rules for wording in rule.errors} - {ANY_ERROR}
+        return any(error.match(wording) is not None for wording in wordings)
 
     def _start_of(self, request: Json, count: int) -> object:
         return self.plan.format.preamble(request), request["messages"][:count]

@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 
 from ._answers import Unhealed
 from ._engine import Outcome, Repair, repair_request
-from ._formats.anthropic import ANTHROPIC, is_anthropic_body, read_body, write_body
+from ._formats.anthropic import ANTHROPIC, read_body, write_body
 from ._formats.converse import CONVERSE
 from ._healing import Healing
-from ._plan import Plan, checked_timings, plan_for
+from ._plan import Plan, Timings, checked_timings, plan_for
 from ._request.values import Json
 from ._rules.errors import Error
-
-_CONVERSE_PLAN = plan_for(CONVERSE, is_offline=True)
 
 
 class Repaired(NamedTuple):
@@ -36,24 +34,27 @@ def repair(
             "request must be a mapping of the keyword arguments of converse or invoke_model, "
             f"not {type(request).__name__}"
         )
-    options = () if rules is None else checked_timings(rules)
+    timings = () if rules is None else checked_timings(rules)
     given = request if isinstance(request, dict) else dict(request)
-    if "body" in given or "anthropic_version" in given:
-        body = given.get("body", given)
-        inner = body if isinstance(body, dict) else read_body(body)
-        if inner is None or not is_anthropic_body({"anthropic_version": "", **inner}):
-            return Repaired(request, ())
-        outcome, _ = examine(inner, plan_for(ANTHROPIC, options, True), error)
-        if outcome.request is not inner:
-            new = outcome.request if body is inner else write_body(outcome.request, type(body))
-            request = new if body is given else {**given, "body": new}
-        return Repaired(request, outcome.repairs())
-    outcome, _ = examine(
-        given, plan_for(CONVERSE, options, True) if options else _CONVERSE_PLAN, error
-    )
-    if not outcome.changes:
-        return Repaired(request, ())
-    return Repaired(request if outcome.request is given else outcome.request, outcome.repairs())
+    if "body" in given:
+        body, repairs = _repair_body(given["body"], timings, error)
+        return Repaired(request if body is given["body"] else {**given, "body": body}, repairs)
+    if "anthropic_version" in given:
+        repaired, repairs = _repair_body(given, timings, error)
+    else:
+        outcome, _ = examine(given, plan_for(CONVERSE, timings, True), error)
+        repaired, repairs = outcome.request, outcome.repairs() if outcome.changes else ()
+    return Repaired(request if repaired is given else repaired, repairs)
+
+
+def _repair_body(body: Any, timings: Timings, error: str | None) -> Repaired:
+    parsed = body if isinstance(body, dict) else read_body(body)
+    if parsed is None or not isinstance(parsed.get("messages"), list):
+        return Repaired(body, ())
+    outcome, _ = examine(parsed, plan_for(ANTHROPIC, timings, True), error)
+    if outcome.has_changes:
+        body = outcome.request if body is parsed else write_body(outcome.request, type(body))
+    return Repaired(body, outcome.repairs())
 
 
 def examine(request: Json, plan: Plan, error: str | None) -> tuple[Outcome, Unhealed | None]:

@@ -247,3 +247,22 @@ def test_a_guarded_image_gets_no_label_that_guardrails_lack():
     image = {"format": "png", "source": {"bytes": picture("webp")}}
     request = req(U("q", {"guardContent": {"image": image}}))
     assert bedrock_guard.repair(request).request is request
+
+
+def test_a_merged_schemas_references_still_lead_somewhere():
+    shared = {"$ref": "#/anyOf/0/properties/a"}
+    branches = [{"properties": {"a": {"type": "string"}, "b": shared}}, {"$ref": "#/$defs/c~1d"}]
+    schema = {"anyOf": branches, "$defs": {"c/d": {"properties": {"c": {}}}}}
+    repaired, _ = bedrock_guard.repair(
+        req(U("q"), tools=[spec(schema=schema)]), rules=EVERYTHING_ALWAYS
+    )
+    target = schema = repaired["toolConfig"]["tools"][0]["toolSpec"]["inputSchema"]["json"]
+    for step in schema["properties"]["b"]["$ref"].split("/")[1:]:
+        target = target[int(step) if step.isdigit() else step]
+    assert (target, list(schema["properties"])) == ({"type": "string"}, ["a", "b", "c"])
+
+
+def test_a_limit_with_a_comma_is_read_whole():
+    error = "The maximum tokens you requested exceeds the model limit of 8,192."
+    repaired, _ = bedrock_guard.repair(req(U("q"), maxTokens=9000), error=error)
+    assert repaired["inferenceConfig"] == {"maxTokens": 8192}

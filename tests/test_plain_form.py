@@ -59,7 +59,7 @@ def check_a_reworded_fault(rules, call, next_turn, bedrock):
     except ClientError as error:
         first = bedrock.requests[0].error
         assert error.response["Error"]["Message"] == first or "thinking-missing" in rules
-        assert rules & (SETTINGS | CONTENT)
+        assert rules & (SETTINGS | CONTENT), "add this rule to plain_form.py, or to a set above"
     else:
         assert not rules & SETTINGS
         assert len(errors_of(bedrock)) <= 4

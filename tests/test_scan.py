@@ -151,7 +151,7 @@ def test_every_case():
     ):
         for request in given_:
             scanned, thorough = both_ways(request, Plan(format, {}, is_offline=True))
-            assert scanned == thorough
+            assert scanned == thorough, "the scan needs a check for this fault"
 
 
 CAN_BE_ALWAYS = [name for name, rule in RULES.items() if rule.assumes is not None]

@@ -64,7 +64,8 @@ def conclude(call: Call, result: Result) -> Result | None:
     if not call.healing:
         if (request := _request_of(call)) is None:
             return result
-        call.healing = Healing(request, _plan_of(call), Outcome(request), _may_resend(call))
+        may_resend = not call.options.only_reports
+        call.healing = Healing(request, _plan_of(call), Outcome(request), may_resend)
     if call.http_request:
         call.rejected_by.add(_model_sent_to(call).model_id)
     answer = call.healing.answer(error)
@@ -98,7 +99,7 @@ def _first_repair(call: Call) -> Healing | None:
         outcome = repair_request(request, plan)
     else:
         outcome = repair_scanned(request, plan, view, doubts)
-    return Healing(request, plan, outcome, _may_resend(call))
+    return Healing(request, plan, outcome, may_resend=not call.options.only_reports)
 
 
 def _rejection_in(call: Call, result: Result) -> Error | None:
@@ -128,10 +129,6 @@ def _learn(call: Call) -> None:
             memory.learn(model, call.client, draft, healing.lessons())
     except Exception:  # the reply still needs its names back
         log.failure("could not remember a repair")
-
-
-def _may_resend(call: Call) -> bool:
-    return not call.options.only_reports
 
 
 def _plan_of(call: Call) -> Plan:

@@ -219,7 +219,8 @@ class Draft:
             if start > done:
                 items.append(range(done, start))
             turns = [self.format.read_message(self._given[n], n) for n in range(start, stop)]
-            self.documents += [block for _, block in self.find("document", turns=turns)]
+            found = self.find("document", turns=turns, any_role=True)
+            self.documents += [block for _, block in found]
             items += turns
             done = stop
         if done < stretch.stop:

@@ -197,9 +197,11 @@ def _surplus(draft: Draft, most: Most, candidates: list[Found]) -> list[Found]:
     excess = sum(weights.values()) - most.limit
     if excess <= 0:
         return []
-    # Old ones go in steps, as each change to the history costs the prompt cache.
+    # Each change to the history costs the prompt cache, so old ones go in batches. Under a limit
+    # of 20, the 21st image takes five away, and the next four take none.
     step = max(most.limit // 4, min(3, most.limit // 2 + 1))
-    spare, reply = -excess % step, last_reply(draft)
+    spare = -excess % step  # what fills the batch, beyond the excess
+    reply = last_reply(draft)
     candidates = removable(draft, candidates, most.reason)
     # First those that lose nothing, and those that are over the limit on their own.
     candidates.sort(key=lambda f: (as_text(f[1], most.reason) is None, weights[f[1]] <= most.limit))

@@ -132,11 +132,6 @@ def _place_refused(rejection: Rejection) -> list[str]:
     return [place for place in dict.fromkeys([*first, *places]) if place != IN_TOOLS]
 
 
-def _ttls_refused(rejection: Rejection) -> Iterator[Answer]:
-    yield Answer((Ttl("1h"),))
-    yield Answer((Ttl("1h"), Ttl("5m")))
-
-
 @rule(
     "cache-limits",
     "on-rejection",
@@ -146,7 +141,10 @@ def _ttls_refused(rejection: Rejection) -> Iterator[Answer]:
         "content.<n>.type: Field required": [AFTER_A_NON_PDF_DOCUMENT],
         "extraneous key [cachePoint] is not permitted": _place_refused,
         _LONG_TTL_AFTER_SHORT: [_LONG_TTL_AFTER_SHORT],
-        "Extended TTL prompt caching is only supported for Anthropic models": _ttls_refused,
+        "Extended TTL prompt caching is only supported for Anthropic models": [
+            Ttl("1h"),
+            Answer((Ttl("1h"), Ttl("5m"))),
+        ],
     },
 )
 def cache_limits(draft: Draft, facts: Facts) -> Changes:

@@ -26,7 +26,11 @@ ANY_ERROR = "..."
 _ENDS_READ = 4000
 _PATH = re.compile(r"messages[./](\d{1,9})(\.member)?(?:[./]content[./](\d{1,9}))?")
 _PART = re.compile(r"tool_?result\.content\.(\d{1,9})")
-_WILDCARDS = {"<n>": r"(\d{1,12}(?:\.\d{1,6})?)", "<word>": r"([\w.-]{1,200})", "...": ".{0,400}?"}
+_WILDCARDS = {
+    "<n>": r"(\d{1,12}(?:,\d{3}){0,3}(?:\.\d{1,6})?)",
+    "<word>": r"([\w.-]{1,200})",
+    "...": ".{0,400}?",
+}
 _WILDCARD = re.compile(f"({'|'.join(map(re.escape, _WILDCARDS))})")
 
 
@@ -65,7 +69,7 @@ class Error:
         if _longest_literal(wording) not in self._folded:
             return None
         found = _pattern(wording).search(self.text)
-        return found.groups() if found else None
+        return tuple(each.replace(",", "") for each in found.groups()) if found else None
 
 
 class Rejection(NamedTuple):

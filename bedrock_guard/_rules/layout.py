@@ -14,6 +14,7 @@ from .helpers.exchanges import (
     gather_answers,
     ids,
     open_turn,
+    parted,
     put_answers_first,
     runs,
 )
@@ -249,14 +250,7 @@ def content_beside_result(draft: Draft, facts: Facts) -> Changes:
             continue
         if BESIDE_RESULT not in facts and not any(map(is_non_pdf_document, beside)):
             continue
-        results: list[Block] = []
-        rest: list[Block] = []
-        side = results
-        for block in turn.blocks:
-            if block.kind != "cachePoint":  # a cache point stays with the block before it
-                side = results if block.kind == "toolResult" else rest
-            side.append(block)
-        turn.blocks = results
+        turn.blocks, rest = parted(turn, lambda block: block.kind == "toolResult")
         divider = draft.add(turn, ASSISTANT, [Block("text", RESULTS_RECEIVED, turn.path)])
         if rest:
             draft.add(divider, USER, rest)

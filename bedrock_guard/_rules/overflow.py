@@ -114,9 +114,9 @@ def _window_given(rejection: Rejection) -> Iterator[Answer]:
     estimate = max(_size_sent(sent) // _CHARACTERS_TO_A_TOKEN, floor)
     if estimate * _SHARE_OF_WINDOW > window or not asked:
         return _cuts(sent, _BLIND_CUT)
-    return _with_output(
-        sent, min(estimate, (window + floor) // 2 if floor else estimate), asked, window
-    )
+    if floor:  # the true count is between the floor and the window
+        estimate = min(estimate, (floor + window) // 2)
+    return _with_output(sent, estimate, asked, window)
 
 
 @rule(

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 from .._request.draft import Draft
-from .._request.values import Json, dig, without
+from .._request.values import Json, dig, rewrite, without
 from .errors import Rejection
 from .helpers.texts import MUST_MATCH, quote
 from .rule import Changes, Facts, rule
@@ -44,7 +45,9 @@ def schema_root_union(draft: Draft, facts: Facts) -> Changes:
             schema["description"] = " ".join(
                 filter(None, [str(root.get("description", "")), *notes])
             )
-        spec.update(inputSchema={**spec.body["inputSchema"], "json": schema})
+        spec.update(
+            inputSchema={**spec.body["inputSchema"], "json": _with_references_kept(schema, root)}
+        )
         yield spec, "merged the branches at the root of a tool's schema"
 
 
@@ -64,7 +67,7 @@ class _Flattener:
             return self._merged(schema, stated)
         if target not in self._followed:
             self._followed[target] = None
-            found = dig(self._root, *target[2:].split("/"))
+            found = _pointed_at(self._root, target)
             self._followed[target] = self.flattened(found, stated)
         properties, required = self._followed[target] or ({}, [])
         own_properties, own_required = self._merged(schema, stated)
@@ -92,6 +95,28 @@ class _Flattener:
                 required += [n for n in branches[0][1] if all(n in must for _, must in branches)]
             _add_properties(properties, [branch for branch, _ in branches], union)
         return properties, list(dict.fromkeys(required))
+
+
+def _pointed_at(value: Any, pointer: str) -> Any:
+    for step in unquote(pointer).split("/")[1:]:
+        if isinstance(value, list):
+            value = {str(index): item for index, item in enumerate(value)}
+        value = dig(value, step.replace("~1", "/").replace("~0", "~"))
+    return value
+
+
+def _with_references_kept(schema: Json, root: Json) -> Any:
+    """A reference may point into a union that has gone from the root. That moves to `$defs`."""
+
+    def moved(text: str) -> str:
+        is_into_union = text.startswith(tuple(f"#/{union}/" for union in _UNIONS))
+        return f"#/$defs/_root{text[1:]}" if is_into_union else text
+
+    definitions = schema.get("$defs", {})
+    if rewrite(schema, str, moved) is schema or not isinstance(definitions, dict):
+        return schema
+    unions = {union: root[union] for union in _UNIONS if union in root}
+    return rewrite({**schema, "$defs": {**definitions, "_root": unions}}, str, moved)
 
 
 def _add_properties(properties: Json, branches: list[Json], union: str) -> None:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from math import isfinite
 from typing import Any
 
 from .._request.blocks import TOOLS
@@ -147,7 +148,7 @@ def _as_object(value: Any) -> dict[str, Any]:
 
 
 def _exact_float(literal: str) -> float:
-    if not isinstance(number := read_number(literal), float) or number - number != 0:
+    if not isinstance(number := read_number(literal), float) or not isfinite(number):
         raise ValueError("no float holds this number")
     return number
 
@@ -171,10 +172,13 @@ def empty_key(draft: Draft, facts: Facts) -> Changes:
 
     The key is renamed `_`.
     """
-    blank = None if WHITESPACE_KEY in facts else ""
+
+    def renamed(key: str) -> str:
+        return "_" if not key or (key.isspace() and WHITESPACE_KEY in facts) else key
+
     places = {"toolUse": BAD_INPUT, "json": BAD_JSON}
     for _, block in draft.find(*(kind for kind, place in places.items() if place in facts)):
-        body = rewrite(block.body, lambda key: key if key.strip(blank) else "_", lambda text: text)
+        body = rewrite(block.body, renamed, lambda text: text)
         if body is not block.body:
             block.body = body
             yield block, "renamed a blank key"

@@ -1,5 +1,6 @@
 """Finds a turn's neighbours: runs of one role, and the turns that ask and answer."""
 
+from collections.abc import Callable
 from itertools import groupby
 
 from ..._request.blocks import ASSISTANT, USER, Block, Turn
@@ -79,13 +80,20 @@ def awaited_calls(side: Side) -> list[Block]:
 
 def put_answers_first(turn: Turn, asked: set[object]) -> None:
     """Claude wants results at the head of their turn, so no repair may put text above them."""
-    goes_later = {}
-    is_later = False
+    answers, rest = parted(turn, lambda block: block.kind == "toolResult" and block.id in asked)
+    turn.blocks = answers + rest
+
+
+def parted(turn: Turn, goes_first: Callable[[Block], bool]) -> tuple[list[Block], list[Block]]:
+    """A turn's blocks in two groups. A cache point stays with the block before it."""
+    first: list[Block] = []
+    rest: list[Block] = []
+    group = first
     for block in turn.blocks:
-        if block.kind != "cachePoint":  # a cache point stays with the block before it
-            is_later = not (block.kind == "toolResult" and block.id in asked)
-        goes_later[block] = is_later
-    turn.blocks.sort(key=goes_later.__getitem__)
+        if block.kind != "cachePoint":
+            group = first if goes_first(block) else rest
+        group.append(block)
+    return first, rest
 
 
 def gather_answers(draft: Draft, answering: Side, asked: set[object]) -> Side:
