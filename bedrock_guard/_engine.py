@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ._plan import Plan, Step
 from ._request.blocks import Malformed
 from ._request.draft import Draft
+from ._request.files import CITABLE
 from ._request.values import Json
 from ._rules.helpers.question import has_citations
 from ._rules.rule import NotRepaired, Unrepairable, Where
@@ -86,7 +87,7 @@ def repair_scanned(request: Json, plan: Plan, view: object, doubts: set[int]) ->
             _run(draft, [step], changes)
             if len(changes) > count:
                 _run(draft, plan.general, changes)
-        if changes and draft.documents:
+        if changes and draft.citable:
             _check_citations(draft, changes)
         draft.sees_only_open = False
         return Outcome(draft.finish() if changes else request, draft, changes)
@@ -118,9 +119,12 @@ def _run(draft: Draft, steps: Iterable[Step], changes: list[Change]) -> None:
 
 
 def _check_citations(draft: Draft, changes: list[Change]) -> None:
-    """Replies name a document by its number, so no rule may change which one that is."""
+    """Replies name a source by its number, so no rule may change which one that is."""
     draft.sees_only_open = True
-    given = sorted(draft.documents, key=lambda document: document.message)
-    sent = [document for _, document in draft.find("document", any_role=True)]
-    if sent != given and has_citations(draft):
-        raise Unrepairable(changes[-1][0], "messages", "cited documents would change their numbers")
+    for kind in CITABLE:
+        given = [block for block in draft.citable if block.kind == kind]
+        sent = [block for _, block in draft.find(kind, any_role=True)]
+        if sent != sorted(given, key=lambda block: block.message) and has_citations(draft, kind):
+            raise Unrepairable(
+                changes[-1][0], "messages", "cited sources would change their numbers"
+            )

@@ -5,11 +5,12 @@ from collections.abc import Generator
 from ._answers import Attempt, ErrorKey, Lesson, Search, Unhealed, Why
 from ._engine import Outcome, open_draft, repair_request
 from ._plan import LOOK_DEEP, Fact, HeldBack, Plan
+from ._request.blocks import Block, Turn
 from ._request.values import Json
 from ._rules.errors import ANY_ERROR, Error, Source
 from ._rules.order import RULES
-from ._rules.plain_form import STEPS
-from ._rules.rule import Rule, Scope
+from ._rules.plain_form import Step, steps_for
+from ._rules.rule import Scope
 
 MAX_RESENDS = 12
 
@@ -84,14 +85,15 @@ class Healing:
                 yield self._use(key, attempt)
         self.outcome = outcome
 
-    def _plain_steps(self, found: Unhealed) -> tuple[str, ...]:
+    def _plain_steps(self, found: Unhealed) -> list[Step]:
         is_off = found.rule_off or "plain-form" in self.plan.rules_off
         if is_off or found.error.source is not Source.VALIDATION:
-            return ()
+            return []
+        steps = steps_for(self.request)
         if not self.plan.is_offline:
-            return STEPS if self._may_resend else ()
+            return steps if self._may_resend else []
         # Offline, a known error may be about the caller's own request, and cured already.
-        return STEPS[:1] if found.why is Why.UNKNOWN_ERROR or not self.outcome.has_changes else ()
+        return steps[:1] if found.why is Why.UNKNOWN_ERROR or not self.outcome.has_changes else []
 
     def _use(self, key: ErrorKey, attempt: Attempt) -> Json:
         self._search.in_use[key] = attempt.lessons
@@ -151,15 +153,22 @@ class Healing:
         count, first = lesson.shared_messages, self._first.request
         if count is None or self._start_of(first, count) == self._start_of(self.request, count):
             return lesson
-        if self._has_lasting_fault(RULES[lesson.rule]):
+        if self._has_lasting_fault():
             return lesson._replace(shared_messages=None)  # for what continues the whole request
         return None
 
-    def _has_lasting_fault(self, stale: Rule) -> bool:
+    def _has_lasting_fault(self) -> bool:
         error = self._own_error
         if error is None or error.source is Source.BOTOCORE:
             return True  # it could not even be sent
-        rules = [stale, *(step.rule for step in self.plan.general)]
+        # A setting, a cache point or the last turn may be different in the next request.
+        last = len(self.request["messages"]) - 1
+        rules = {
+            RULES[name]
+            for name, (where, *_) in self.outcome.changes
+            if (isinstance(where, Turn) and where.index < last)
+            or (isinstance(where, Block) and where.message < last and where.kind != "cachePoint")
+        }
         wordings = {wording for rule in rules for wording in rule.errors} - {ANY_ERROR}
         return any(error.match(wording) is not None for wording in wordings)
 

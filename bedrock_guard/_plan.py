@@ -1,6 +1,6 @@
 """Which rules run on a request, and with what facts."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, cast, get_args
@@ -74,12 +74,12 @@ class Plan:
         )
 
     def _steps(self) -> Iterable[Step]:
-        learned: dict[str, set[Hashable]] = {}
+        learned: dict[str, set[Any]] = {}
         for fact in self.facts:
             learned.setdefault(fact.rule, set()).add(fact.value)
         if "plain-form" not in self.rules_off:
             for step in learned.get("plain-form", ()):
-                for name, facts in rules_in(str(step)).items():
+                for name, facts in rules_in(step).items():
                     learned.setdefault(name, set()).update(facts)
         held_back = held_back_by(self.facts)
         for name, timing in self.timings.items():

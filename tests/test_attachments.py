@@ -138,6 +138,19 @@ def test_one_passing_error_takes_a_sound_image_from_no_other_conversation(bedroc
     assert bedrock.requests[-1].request == on_wire(req(U("another", img())))
 
 
+def test_one_of_several_suspects_is_not_blamed_in_other_conversations(bedrock, client, reports):
+    bad_checksum = img("png", PNG[:-13] + b"?" + PNG[-12:])
+    client.converse(modelId=CLAUDE, **earlier(BROKEN, bad_checksum))
+    client.converse(modelId=CLAUDE, messages=[U("another", bad_checksum)])
+    assert bedrock.requests[-1].request == on_wire(req(U("another", bad_checksum)))
+
+
+def test_an_error_about_many_images_in_a_request_with_none():
+    request = earlier()
+    error = "exceed max allowed size for many-image requests: 2000 pixels"
+    assert repair(request, error).request is request
+
+
 def test_the_path_finds_what_no_local_test_does():
     error = "messages.0.content.2.pdf.source.base64.data: The PDF specified was not valid."
     repaired, _ = repair(earlier(doc("a", "pdf"), doc("b", "pdf", files.pdf(2))), error=error)

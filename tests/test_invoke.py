@@ -504,6 +504,12 @@ def test_any_error_brings_the_general_rules_and_a_body_is_unread_until_then(
     assert len(reads) == 2
 
 
+def test_a_message_with_no_content_key_is_remembered(bedrock, client, reports, caplog):
+    request = body(Q, {"role": "user"}, assistant(thinking("stale"), "a"), Q)
+    invoke(client, CLAUDE, request)
+    assert "ERROR" not in caplog.text and not bedrock.requests[-1].error
+
+
 def test_report_mode(bedrock, client):
     reports = []
     bedrock_guard.install(mode="report", on_repair=reports.append)

@@ -112,6 +112,15 @@ def test_a_stale_signature_after_a_lasting_fault_is_remembered(bedrock, client, 
     assert errors_of(bedrock) == [True, True, False, False]
 
 
+def test_a_signature_that_a_lasting_repair_made_stale_is_remembered(thinker, client, reports):
+    history = talk(client, [U("q"), A(R(None), "x")], "one")
+    history[0] = U("edited")
+    talk(client, history, "two")
+    thinker.requests.clear()
+    talk(client, history, "three")
+    assert errors_of(thinker) == [False]
+
+
 def test_a_moving_cache_point_is_the_same_conversation(thinker, client, reports):
     history = [U("q"), A(R("stale"), "a"), U("q")]
     client.converse(modelId=CLAUDE, messages=[U("q", CP), *history[1:]])

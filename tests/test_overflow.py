@@ -105,3 +105,13 @@ def test_a_body_of_too_many_bytes_loses_attachments_and_no_text():
     )
     assert 4 <= len(blocks_in(repaired, "image")) <= 7
     assert blocks_in(repaired, "text").count("word " * 4000) == 10
+
+
+def test_the_task_stays_when_a_greeting_comes_before_it():
+    request = req(
+        A("Hello"), U("task"), A("x" * 9000), U("q"), A("x" * 9000), U("q"), A("a"), U("z")
+    )
+    repaired, _ = bedrock_guard.repair(
+        request, rules=ON, error="prompt is too long: 9 tokens > 1 maximum"
+    )
+    assert "task" in blocks_in(repaired, "text") and "x" * 9000 not in blocks_in(repaired, "text")

@@ -179,3 +179,20 @@ def test_mistrals_own_validators_take_every_healed_history(version, bedrock, cli
 
     check()
     assert sum(needed_it) > 50
+
+
+def test_reasoning_that_is_signed_after_the_second_step_is_kept(bedrock, client, reports):
+    history = [U("q"), A(R(None), "x"), U("y")]
+    client.converse(modelId=CLAUDE, **req(*history, tools=[spec()], extra=THINKING))
+    client.converse(modelId=CLAUDE, **req(*history, A(R(), use("a")), U(res("a")), extra=THINKING))
+    assert errors_of(bedrock) == [True, False, False]
+    assert blocks_in(bedrock.last, "reasoningContent") == [R()["reasoningContent"]]
+
+
+def test_a_row_that_only_starts_like_another_is_no_part_of_its_conversation(
+    bedrock, client, reports
+):
+    bedrock.fail("Something odd happened")
+    client.converse(modelId=CLAUDE, messages=[U("rubric", CP)])
+    client.converse(modelId=CLAUDE, messages=[U("rubric", CP, "row")])
+    assert bedrock.requests[-1].request == req(U("rubric", CP, "row"))

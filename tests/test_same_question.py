@@ -42,6 +42,7 @@ LONG_PDF = doc("long", "pdf", files.pdf(101))
 SHOTS = [img("png", files.picture(seed=n)) for n in range(21)]
 CITATION = {"citationsContent": {"content": [{"text": "Ten."}], "citations": [{"title": "d0"}]}}
 PREFILLS = ["{", "[", "It is (", '{"name": "', "Answer: ", "<verdict>", "```json\n", "\u300c"]
+PREFILLS += ['{"reason": "The', "[1, 2,", "<answer>The"]
 each_wording = pytest.mark.parametrize("other_words", [False, True], ids=["known", "reworded"])
 
 
@@ -88,6 +89,8 @@ MUST_FAIL = {
     "a blank row with a cache point": (CLAUDE, req(U(" ", CP), U(), system=["Extract."]), None),
     "a blank row and a reply": (CLAUDE, req(U(""), A("The total is"), system=["Extract."]), None),
     "a blank row after an example": (CLAUDE, req(U("row"), A("{}"), U(""), A("{")), None),
+    "a blank row after its instruction": (CLAUDE, req(U("Label:"), U(""), A("{")), None),
+    "an error page saved as slides": (CLAUDE, req(U("q", doc("d", "pptx", b"<p>404" * 20))), None),
     "a blank row to label": (CLAUDE, req(U("row"), A("yes"), U(""), maxTokens=2), None),
     **{
         f"the prefill {text!r}": (SONNET_4_6, req(U("q"), A(text)), req(U("q"), A("Done.")))
@@ -150,6 +153,25 @@ def test_a_loop_that_only_the_error_stops(bedrock, client, reports):
 def test_a_cited_document_is_not_moved_past_another():
     request = req(U("q"), A(use("a")), U("see", cited("a"), res("a", cited("b"))))
     assert bedrock_guard.repair(request, rules={"results-first": "always"}).request is request
+
+
+def test_cited_search_results_keep_their_numbers():
+    one, two = (
+        {
+            "searchResult": {
+                "source": name,
+                "title": "t",
+                "content": [],
+                "citations": {"enabled": True},
+            }
+        }
+        for name in "ab"
+    )
+    request = req(U("q"), A(use("a")), U(one, res("a", two)))
+    assert bedrock_guard.repair(request, rules={"results-first": "always"}).request is request
+    trimmed = req(U(res("gone", one)), A(use("a")), U(res("a", two)))
+    repaired, repairs = bedrock_guard.repair(trimmed)
+    assert repairs and blocks_in(repaired, "searchResult") == blocks_in(trimmed, "searchResult")
 
 
 def test_a_file_that_failed_to_load_is_not_passed_over(client, reports):

@@ -10,9 +10,10 @@ from .._request.draft import is_same
 from .._request.files import Base64
 from .._request.values import Json, dig, without
 
-# Converse has the first two. The others come from a tool search, or are reasoning in another
+# Converse has the first three. The others come from a tool search, or are reasoning in another
 # provider's shape. A `looseValue` is anything in a result that is not a block.
 _OTHER_KINDS = {
+    "search_result": "searchResult",
     "tool_addition": "toolAddition",
     "tool_removal": "toolRemoval",
     "tool_reference": "toolReference",

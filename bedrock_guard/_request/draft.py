@@ -9,6 +9,7 @@ from operator import is_
 from typing import Any
 
 from .blocks import ASSISTANT, LISTS, SPEAKERS, USER, Block, Malformed, Turn
+from .files import CITABLE
 from .format import Format
 from .scan import SYSTEM_INDEX, TOOLS_INDEX
 from .values import Json, Keys, dig, with_value, without
@@ -31,7 +32,7 @@ class Draft:
         self.format = format
         self.fields = request  # the top level, replaced whenever it changes
         self.real_names: dict[str, str] = {}  # by alias
-        self.documents: list[Block] = []  # all that have been opened, whatever became of them
+        self.citable: list[Block] = []  # all that have been opened, whatever became of them
         self._given: Any = request.get("messages", ())
         if not isinstance(self._given, (list, tuple)):
             raise Malformed("messages")
@@ -219,8 +220,8 @@ class Draft:
             if start > done:
                 items.append(range(done, start))
             turns = [self.format.read_message(self._given[n], n) for n in range(start, stop)]
-            found = self.find("document", turns=turns, any_role=True)
-            self.documents += [block for _, block in found]
+            found = self.find(*CITABLE, turns=turns, any_role=True)
+            self.citable += [block for _, block in found]
             items += turns
             done = stop
         if done < stretch.stop:

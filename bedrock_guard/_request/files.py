@@ -8,6 +8,7 @@ from typing import Any
 from .values import dig
 
 ATTACHMENTS = ("image", "document", "video", "audio")
+CITABLE = ("document", "searchResult")  # a citation names one by its number among its kind
 IMAGE_FORMATS = ("png", "jpeg", "gif", "webp")
 TEXT_FORMATS = ("txt", "csv", "md", "html")
 HEAD_LENGTH = 18  # bytes, enough for every signature below

@@ -41,22 +41,18 @@ class Prefix(NamedTuple):
     """The start of a conversation: tools, system prompt, thinking setting and first messages."""
 
     messages: int
-    last_blocks: int  # in the last of those messages, which a framework may add to
     glimpse: int
     digest: int
 
 
 def prefix_of(draft: Draft, messages: int) -> Prefix:
-    last = draft.format.without_cache_points(draft.request["messages"][messages - 1]["content"])
-    return Prefix(
-        messages, len(last), glimpse(draft, messages - 1), _digest(draft, messages, len(last))
-    )
+    return Prefix(messages, glimpse(draft, messages - 1), _digest(draft, messages))
 
 
 def starts_with(draft: Draft, prefix: Prefix) -> bool:
     if prefix.messages > draft.length or glimpse(draft, prefix.messages - 1) != prefix.glimpse:
         return False  # which spares most other conversations the digest
-    return _digest(draft, prefix.messages, prefix.last_blocks) == prefix.digest
+    return _digest(draft, prefix.messages) == prefix.digest
 
 
 def glimpse(draft: Draft, index: int) -> int:
@@ -78,10 +74,9 @@ def glimpse(draft: Draft, index: int) -> int:
 _NOT_GLIMPSED = ("cache_control", "input", "json")
 
 
-def _digest(draft: Draft, messages: int, last_blocks: int) -> int:
+def _digest(draft: Draft, messages: int) -> int:
     plain, request = draft.format.without_cache_points, draft.request
-    turns = [(each["role"], plain(each["content"])) for each in request["messages"][:messages]]
-    turns[-1] = turns[-1][0], turns[-1][1][:last_blocks]
+    turns = [(each["role"], plain(each.get("content"))) for each in request["messages"][:messages]]
     thinking = [dig(request, *draft.native(name)) for name in ("thinking", "reasoning_config")]
     return hash(_encode([*map(plain, draft.format.preamble(request)), thinking, turns]))
 

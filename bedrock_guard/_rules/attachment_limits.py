@@ -61,7 +61,7 @@ def image_size(draft: Draft, facts: Facts) -> Changes:
     """
     sides = sorted((fact for fact in facts if isinstance(fact, MaxSide)), key=lambda f: f.spares)
     for side in sides:
-        if side.spares:
+        if side.spares > 0:
             yield from _make_way(draft, side)
     images = draft.find("image")
     max_bytes = min((f.limit for f in facts if isinstance(f, MaxBytes)), default=sys.maxsize)

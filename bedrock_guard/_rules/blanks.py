@@ -237,7 +237,7 @@ def _is_empty_message(turn: Turn) -> bool:
 
 def _require_a_question(draft: Draft) -> None:
     """A blank row of a batch job must fail, and not get an answer."""
-    since = []  # the turns since the user last said anything, from the last to the first
+    since = []  # the roles of the turns since the user last said anything
     turn = draft.last()
     while turn and (turn.role != USER or turn.is_empty()):
         if turn.role == USER or (turn.role == ASSISTANT and not turn.is_empty()):
@@ -245,8 +245,7 @@ def _require_a_question(draft: Draft) -> None:
         turn = draft.before(turn)
     if not turn and (USER in since or not since):
         raise Unrepairable("empty-message", "messages", "the user has said nothing")
-    is_new_question = USER in since and ASSISTANT in since[since.index(USER) :]
-    if is_new_question and (prefill(draft) or wants_a_label(draft)):
+    if USER in since and (prefill(draft) or wants_a_label(draft)):
         raise Unrepairable("empty-message", "messages", "the last question is blank")
 
 

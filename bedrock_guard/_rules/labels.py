@@ -32,7 +32,7 @@ def document_name(draft: Draft, facts: Facts) -> Changes:
     text before the document gives its real name. Repeats are numbered across the whole request, and
     the first keeps its name.
     """
-    if draft.documents:
+    if draft.citable:
         draft.open_holders("document")
     taken: set[str] = set()
     last_number: dict[str, int] = {}

@@ -201,13 +201,14 @@ def _drop_turns(draft: Draft, turns: list[Turn], excess: int) -> Cutting:
             rounds.append([])
         rounds[-1].append(turn)
     spoken = [turn for turn in turns if turn.role == USER and not turn.of("toolResult")]
+    spoken = [turn for turn in spoken if turn.index >= 0]  # not a `[conversation start]`
     saved, kept, is_cited = 0, rounds[0], has_citations(draft)
     marked: list[Turn] | None = None
     for each in rounds[1:-1]:
         if saved >= excess:
             break
-        is_in_hand = spoken and spoken[-1] in each  # what the open tool turn works on
-        if is_in_hand or (is_cited and draft.find("document", turns=each)):
+        is_a_task = spoken and (spoken[0] in each or spoken[-1] in each)
+        if is_a_task or (is_cited and draft.find("document", turns=each)):
             kept = each
             continue
         if marked is not kept:

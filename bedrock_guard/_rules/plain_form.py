@@ -1,15 +1,18 @@
 """The last resort, for an error in words that no rule knows. It is made of the other rules."""
 
 from collections.abc import Hashable
+from typing import NamedTuple
 
 from .._request.draft import Draft
+from .._request.values import Json
 from . import blanks, cache_points, layout, misplaced, pairing, reasoning, tool_values
 from .rule import PLAIN, Changes, Facts, Rule, rule
 
-LOSE_NOTHING, BARE = STEPS = (
-    "sent the conversation in the shape that every known model takes",
-    "sent the conversation in that shape, without cache points and replayed reasoning",
-)
+
+class Step(NamedTuple):
+    # In the second step: how many messages the request had. Later signed reasoning is kept.
+    bare_until: int | None = None
+
 
 # Each rule gets the facts that it assumes under "always", the fact PLAIN, and those given here.
 _LOSING_NOTHING: dict[Rule, tuple[Hashable, ...]] = {
@@ -39,16 +42,22 @@ _LOSING_NOTHING: dict[Rule, tuple[Hashable, ...]] = {
     layout.prefill_whitespace: (),
     cache_points.cache_point: (),
 }
-_DROPPING: dict[Rule, tuple[Hashable, ...]] = {
-    reasoning.unsupported_reasoning: (),
-    cache_points.unsupported_cache: (),
-}
 
 
-def rules_in(step: str) -> dict[str, set[Hashable]]:
+def steps_for(request: Json) -> list[Step]:
+    messages = request.get("messages")
+    return [Step(), Step(len(messages))] if isinstance(messages, (list, tuple)) else []
+
+
+def rules_in(step: Step) -> dict[str, set[Hashable]]:
     """The rules that a step is made of, each with its facts."""
-    rules = _LOSING_NOTHING if step == LOSE_NOTHING else _LOSING_NOTHING | _DROPPING
-    return {each.name: {PLAIN, *(each.assumes or ()), *facts} for each, facts in rules.items()}
+    found = {
+        each.name: {PLAIN, *(each.assumes or ()), *facts} for each, facts in _LOSING_NOTHING.items()
+    }
+    if step.bare_until is not None:
+        found[reasoning.unsupported_reasoning.name] = {reasoning.SignedBefore(step.bare_until)}
+        found[cache_points.unsupported_cache.name] = {cache_points.ANYWHERE}
+    return found
 
 
 @rule("plain-form", "on-rejection", assumes=None, errors=[])
@@ -62,4 +71,7 @@ def plain_form(draft: Draft, facts: Facts) -> Changes:
     too. No setting, schema or attachment is changed. This is not done for an error that belongs to
     a rule which is off, such as `context-overflow`.
     """
-    yield "messages", BARE if BARE in facts else LOSE_NOTHING
+    detail = "sent the conversation in the shape that every known model takes"
+    if any(step.bare_until is not None for step in facts):
+        detail += ", without cache points and replayed reasoning"
+    yield "messages", detail

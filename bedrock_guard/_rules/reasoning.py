@@ -16,6 +16,12 @@ _NO_TEXT = "doesn't support the reasoningContent.reasoningText.text field"
 _NO_FOREIGN = "Input tag 'reasoning_content' found using 'type' does not match"
 
 
+class SignedBefore(NamedTuple):
+    """All reasoning goes, but for what is signed from this message on: the model made that."""
+
+    message: int
+
+
 class Stale(NamedTuple):
     messages: frozenset[int]  # indices in the caller's request
 
@@ -47,8 +53,12 @@ def unsupported_reasoning(draft: Draft, facts: Facts) -> Changes:
     `always`.
     """
     why = "dropped reasoning that the model does not take"
-    if USER_REASONING in facts or _NO_FOREIGN in facts:
+    start = max((fact.message for fact in facts if isinstance(fact, SignedBefore)), default=None)
+    if USER_REASONING in facts or _NO_FOREIGN in facts or start is not None:
         yield from _drop(draft.find("foreignReasoning"), why)
+    if start is not None:
+        found = draft.find(_KIND)
+        yield from _drop((f for f in found if f[1].message < start or not is_signed(f[1])), why)
     if USER_REASONING in facts:
         yield from _drop(draft.find(_KIND), why)
     elif _NO_TEXT in facts:

@@ -17,6 +17,10 @@ from .helpers.question import last_reply
 from .rule import Answer, Changes, Facts, Reading, Scope, rule
 
 _DOCUMENT_FORMATS = ("pdf", "doc", "docx", "xls", "xlsx", *TEXT_FORMATS)
+_OTHER_BINARY_FORMATS = (
+    *("ppt", "pptx", "xlsm", "odt", "ods", "odp", "epub", "zip", "gz", "mp3", "mp4", "wav"),
+    *("jpg", "tif", "tiff", "bmp", "heic", *IMAGE_FORMATS),
+)
 _SPELLINGS = {"htm": "html", "markdown": "md", "text": "txt", "plain": "txt"}
 _BAD_DOCUMENT = (
     "The PDF specified was not valid",
@@ -58,7 +62,9 @@ def _true_format(document: Block) -> str | None:
         return kind
     spelled = str(given).strip(" .").lower().rpartition("/")[2]
     if (spelled := _SPELLINGS.get(spelled, spelled)) in _DOCUMENT_FORMATS:
-        return spelled  # text under a binary label is likely an error page, and not the file
+        return spelled
+    if spelled in _OTHER_BINARY_FORMATS:
+        return None  # text under a binary label is likely an error page, and not the file
     return "txt" if data and decoded(data) else None  # such as source code, or JSON
 
 
@@ -155,7 +161,10 @@ def _finder(
         can_go = {block for _, block in removable(sent, found, reason)}
         for test in tests:
             if failing := list(filter(test, blocks)):
-                yield _refusal_of(failing, reason, Scope.ATTACHMENT)
+                # Of several, the model may have refused only one.
+                yield _refusal_of(
+                    failing, reason, Scope.CONVERSATION if failing[1:] else Scope.ATTACHMENT
+                )
                 if not can_go.issuperset(failing):
                     return  # the error is the caller's to see
         # Offline, the error may be about the caller's own request, and already cured.

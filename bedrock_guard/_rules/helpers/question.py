@@ -17,6 +17,7 @@ _OPENS_SOMETHING = re.compile(
     )$""",
     re.VERBOSE,
 )
+_OPENING = re.compile(r"\s*([{\[]|<(?P<tag>[A-Za-z][\w:.-]*)>)")
 _FENCE = re.compile(r"(```|~~~)[\w+#-]*$")
 
 
@@ -25,11 +26,16 @@ def is_upload(draft: Draft, attachment: Block) -> bool:
     return not attachment.in_result and draft.role_at(attachment.message) != ASSISTANT
 
 
-def has_citations(draft: Draft) -> bool:
-    """Whether replies, past or to come, name documents by their number."""
-    draft.open_holders("document", "citationsContent")
-    is_enabled = any(dig(each.original, "citations", "enabled") for each in draft.documents)
-    return is_enabled or bool(draft.find("citationsContent"))
+def has_citations(draft: Draft, kind: str = "document") -> bool:
+    """Whether replies, past or to come, name the blocks of this kind by their number."""
+    draft.open_holders(kind, "citationsContent")
+    if any(block.kind == kind and cites(block) for block in draft.citable):
+        return True
+    return kind == "document" and bool(draft.find("citationsContent"))
+
+
+def cites(block: Block) -> bool:
+    return bool(dig(block.original, "citations", "enabled"))
 
 
 def last_reply(draft: Draft) -> int:
@@ -73,6 +79,11 @@ def max_tokens_of(draft: Draft) -> tuple[Keys, int] | None:
 
 
 def _is_left_open(text: str) -> bool:
+    if start := _OPENING.match(text):  # such as the start of a JSON object
+        opening = start[0].strip()
+        closing = f"</{start['tag']}>" if start["tag"] else {"{": "}", "[": "]"}[opening]
+        if text.count(opening) > text.count(closing):
+            return True
     end = text[-200:]
     if fence := _FENCE.search(end):
         return text.count(fence[1]) % 2 == 1

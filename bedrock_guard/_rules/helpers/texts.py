@@ -8,6 +8,7 @@ from ..._request.blocks import ASSISTANT, SPEAKERS, USER, Block, Malformed, Turn
 from ..._request.draft import Draft
 from ..._request.files import ATTACHMENTS
 from ..._request.values import dig
+from .question import cites
 
 START = "[conversation start]"
 # A bare "continue" would read as consent to whatever the assistant last asked.
@@ -87,6 +88,8 @@ def turn_into_text(draft: Draft, turn: Turn, tool_blocks: Iterable[Block]) -> No
 
 
 def _is_media(part: Block) -> bool:
+    if part.kind == "searchResult":
+        return cites(part)  # as text, it would lose its number
     return part.kind in ATTACHMENTS or (part.kind == "guardContent" and dig(part.body, "image"))
 
 
