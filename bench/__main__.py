@@ -266,7 +266,7 @@ def cold_start():
             ("Making an S3 client", "boto3.client('s3')"),
             ("A first clean call", clean_call),
             ("A first clean stream", clean_stream),
-            ("A first call with a fault", clean_call.replace("Let me look.", " ", 1)),
+            ("A first call with a fault", clean_call.replace("'user'", "'assistant'", 1)),
         ):
             pairs = [[cpu_time(program, value) for value in ("", "1")] for _ in range(40)]
             whole = statistics.median(without for without, _ in pairs)

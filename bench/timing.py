@@ -9,10 +9,8 @@ import boto3
 from botocore.awsrequest import AWSResponse
 from botocore.config import Config
 
-import bedrock_guard
 from bedrock_guard import _api
 from bedrock_guard.testing import MockBedrock
-from tests.support import decode_blobs
 
 REPLY = json.dumps(
     {
@@ -104,7 +102,8 @@ class Guarded:
         self._bedrock.define_model("judge", rejects=rejects)
         self._operation = operation
         self._is_judging = True
-        self.call = getattr(client(answer=self._answer), operation)
+        self._client = client(answer=self._answer)
+        self.call = getattr(self._client, operation)
 
     def _answer(self, request):
         if not self._is_judging:
@@ -119,14 +118,16 @@ class Guarded:
 
     def as_sent(self, request):
         """The request that the guard makes of this one, so that shortening earns nothing."""
+        # The very objects, as their layout in memory moves the time.
+        seen, events = [], self._client.meta.events
+
+        def note(params, **_):
+            seen.append(dict(params))
+
+        events.register("before-parameter-build", note)
         self.count_sends(request)
-        body = self._bedrock.requests[-1].body
-        if "body" in request:
-            return request
-        sent = {"modelId": request["modelId"], **json.loads(body, object_hook=decode_blobs)}
-        # The same objects where possible, as their layout in memory moves the time.
-        repaired = bedrock_guard.repair(request).request
-        return repaired if repaired == sent else sent
+        events.unregister("before-parameter-build", note)
+        return seen[-1]
 
     def stop_judging(self):
         self._is_judging = False
