@@ -194,6 +194,10 @@ async def _off_the_loop(function: Callable[..., Any], *arguments: Any, **keyword
     """Shrinking images takes seconds. If the task is cancelled, the thread stops too."""
     import asyncio
 
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:  # aiobotocore also runs on trio
+        return function(*arguments, **keywords)
     token = CANCELLED.set(is_cancelled := Event())
     try:
         return await asyncio.to_thread(function, *arguments, **keywords)

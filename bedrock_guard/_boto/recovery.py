@@ -73,11 +73,7 @@ def conclude(call: Call, result: Result) -> Result | None:
         log.unhealed(call, answer)
         final: Result = answer.error.result
         return final
-    if call.options.only_reports:
-        return result
-    if result.reply:
-        result.reply[call.operation.stream_key].close()
-    return None
+    return result if call.options.only_reports else None
 
 
 def _first_repair(call: Call) -> Healing | None:

@@ -43,6 +43,7 @@ class Stream(_Proxy):
             self._ahead = list(islice(self._events, 1))
         except Exception as error:
             self._error = error
+            self.__wrapped__.close()
         return self._error
 
     def __iter__(self) -> Iterator[Json]:
@@ -60,6 +61,7 @@ class AsyncStream(_Proxy):
                 break
         except Exception as error:
             self._error = error
+            self.__wrapped__.close()
         except BaseException:  # cancelled, so nobody else will close it
             self.__wrapped__.close()
             raise
