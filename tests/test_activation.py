@@ -291,6 +291,7 @@ def test_what_a_fresh_process_loads(program, expected, server):
     script = f"import boto3, sys; {program}; print(*sys.modules)"
     plain, guarded = (set(python("-c", script, BEDROCK_GUARD=on).stdout.split()) for on in "01")
     loaded = (guarded - plain) | {name for name in guarded if name.startswith("bedrock_guard")}
+    loaded -= {"contextvars", "_contextvars", "dataclasses"}  # new with an old botocore
     assert loaded == {f"bedrock_guard{name}" for name in expected}
 
 

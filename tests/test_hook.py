@@ -14,10 +14,11 @@ from botocore.validate import ParamValidationDecorator
 import bedrock_guard
 
 from . import anthropic_notation as anthropic
-from .cases.notation import CP, PLAIN, SONNET_4_6, A, U, req
+from .cases.notation import PLAIN, SONNET_4_6, A, U, req
 from .support import new_client
 
 EVENT = "before-parameter-build.bedrock-runtime.Converse"
+NOTE = {"text": "note"}
 PREFILL_ERROR = "This model does not support assistant message prefill."
 OPERATIONS = [
     *((name, False) for name in ("converse", "invoke_model")),
@@ -95,19 +96,19 @@ def test_the_repair_happens_on_the_event(switch, bedrock):
 @pytest.mark.parametrize("register", ["register", "register_last"])
 def test_a_handler_on_either_side_appends_once(register, bedrock, reports):
     client = new_client()
-    getattr(client.meta.events, register)(EVENT, lambda params, **_: params["system"].append(CP))
+    getattr(client.meta.events, register)(EVENT, lambda params, **_: params["system"].append(NOTE))
     client.converse(modelId=SONNET_4_6, **req(U("q"), A("so"), system=["s"]))
-    assert [each.request["system"] for each in bedrock.requests] == [[{"text": "s"}, CP]] * 2
+    assert [each.request["system"] for each in bedrock.requests] == [[{"text": "s"}, NOTE]] * 2
 
 
 def test_an_earlier_handler_that_appends_inside_a_message_does_so_once(bedrock, client, reports):
     client.meta.events.register(
-        EVENT, lambda params, **_: params["messages"][0]["content"].append(CP)
+        EVENT, lambda params, **_: params["messages"][0]["content"].append(NOTE)
     )
     history = [U("q"), A("so")]
     client.converse(modelId=SONNET_4_6, messages=history)
-    assert [each.request["messages"][0] for each in bedrock.requests] == [U("q", CP)] * 2
-    assert history[0] == U("q", CP)  # as it would be without the guard
+    assert [each.request["messages"][0] for each in bedrock.requests] == [U("q", NOTE)] * 2
+    assert history[0] == U("q", NOTE)  # as it would be without the guard
 
 
 def test_a_handler_can_copy_its_arguments_in_report_mode(client):
