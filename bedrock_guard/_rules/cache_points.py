@@ -8,7 +8,7 @@ from .._request.draft import Draft, Found
 from .._request.limits import can_be_cached
 from .errors import Rejection
 from .layout import is_non_pdf_document
-from .rule import Answer, Changes, Facts, rule
+from .rule import Answer, Changes, Facts, drop_each, rule
 
 # Facts: where the model takes no cache point.
 ANYWHERE = "anywhere"
@@ -82,12 +82,6 @@ def _move_back(draft: Draft, turn: Turn, blocks: list[Block], point: Block) -> b
     return False
 
 
-def _drop(points: list[Found], detail: str) -> Changes:
-    for turn, point in points:
-        turn.replace(point)
-        yield point, detail
-
-
 @rule(
     "unsupported-cache",
     "on-rejection",
@@ -105,7 +99,7 @@ def unsupported_cache(draft: Draft, facts: Facts) -> Changes:
     points = draft.find("cachePoint")
     if ANYWHERE not in facts:
         points = [found for found in points if found[0].role == TOOLS]
-    return _drop(points, "dropped a cache point, as the model has no prompt caching")
+    return drop_each(points, "dropped a cache point, as the model has no prompt caching")
 
 
 def _places(draft: Draft) -> Iterator[tuple[Found, str | None]]:
@@ -154,12 +148,12 @@ def cache_limits(draft: Draft, facts: Facts) -> Changes:
     `ttl`. A `ttl` is never raised, because that costs more.
     """
     misplaced = [found for found, place in _places(draft) if place in facts]
-    yield from _drop(misplaced, "dropped a cache point from a place that the model refuses")
+    yield from drop_each(misplaced, "dropped a cache point from a place that the model refuses")
 
     if limits := [fact for fact in facts if isinstance(fact, int)]:
         surplus = max(0, len(draft.find("cachePoint", any_role=True)) - min(limits))
         points = sorted(draft.find("cachePoint"), key=lambda found: found[0].role in LISTS)
-        yield from _drop(points[:surplus], "dropped an old cache point, as there were too many")
+        yield from drop_each(points[:surplus], "dropped an old cache point, as there were too many")
 
     after_short = False
     for turn, point in draft.find("cachePoint", any_role=True):

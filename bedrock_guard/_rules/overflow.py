@@ -43,11 +43,6 @@ class Fit:
     size: int
 
 
-@dataclass(frozen=True)
-class MaxTokens:
-    limit: int
-
-
 def _size(block: Block) -> int:
     if block.kind in ATTACHMENTS and (size := size_of(block.body)):
         if block.body.get("format") in TEXT_FORMATS:
@@ -72,10 +67,12 @@ def _size_sent(sent: Draft) -> int:
     return _total([sent.tools, sent.system, *_counted(sent.messages())])
 
 
-def _cuts(sent: Draft, share: float, *also: MaxTokens) -> Iterator[Answer]:
+def _cuts(sent: Draft, share: float, *max_tokens: int) -> Iterator[Answer]:
     size = _size_sent(sent) * share
     for count in range(_BLIND_CUTS):
-        yield Answer((Fit(sent.length, int(size * _BLIND_CUT**count)), *also), Scope.CONVERSATION)
+        yield Answer(
+            (Fit(sent.length, int(size * _BLIND_CUT**count)), *max_tokens), Scope.CONVERSATION
+        )
 
 
 def _blindly(rejection: Rejection) -> Iterator[Answer]:
@@ -97,10 +94,10 @@ def _with_output(sent: Draft, used: int, asked: int, window: int) -> Iterator[An
         limit = min(
             int((window - used) * _SHARE_OF_WINDOW), asked // 2 if asked > window else asked
         )
-        yield Answer((MaxTokens(limit if limit < asked else asked // 2),), Scope.CONVERSATION)
+        yield Answer((limit if limit < asked else asked // 2,), Scope.CONVERSATION)
     output = min(asked, window // 4)
     room = min(window * _SHARE_OF_WINDOW, (window - output) * 0.9)
-    yield from _cuts(sent, min(room / max(used, 1), 0.9), MaxTokens(output))
+    yield from _cuts(sent, min(room / max(used, 1), 0.9), output)
 
 
 def _window_given(rejection: Rejection) -> Iterator[Answer]:
@@ -141,7 +138,7 @@ def context_overflow(draft: Draft, facts: Facts) -> Changes:
     marker. The system prompt and the first and last user messages stay. About a quarter of the
     window is left for turns to come, and those turns go out with the same cuts.
     """
-    if limits := [fact.limit for fact in facts if isinstance(fact, MaxTokens)]:
+    if limits := [fact for fact in facts if isinstance(fact, int)]:
         yield from lower_max_tokens(draft, min(limits), "the room that is left,")
     for most in (fact for fact in facts if isinstance(fact, Most)):
         yield from take_out_surplus(draft, most)

@@ -1,14 +1,14 @@
 """Replayed reasoning. None of it is touched until Bedrock has rejected it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._request.blocks import ASSISTANT, Block
-from .._request.draft import Draft, Found
+from .._request.blocks import Block
+from .._request.draft import Draft
 from .._request.values import dig, without
 from .errors import USER_REASONING, Rejection
 from .helpers.exchanges import open_turn
-from .rule import Answer, Changes, Facts, Scope, rule
+from .rule import Answer, Changes, Facts, Scope, drop_each, rule
 
 _KIND = "reasoningContent"
 _NO_SIGNATURE = "doesn't support the reasoningContent.reasoningText.signature field"
@@ -32,13 +32,6 @@ def is_signed(block: Block) -> bool:
     )
 
 
-def _drop(found: Iterable[Found], why: str) -> Changes:
-    for turn, block in found:
-        if turn.role == ASSISTANT:
-            turn.replace(block)
-            yield block, why
-
-
 @rule(
     "unsupported-reasoning",
     "on-rejection",
@@ -55,14 +48,14 @@ def unsupported_reasoning(draft: Draft, facts: Facts) -> Changes:
     why = "dropped reasoning that the model does not take"
     start = max((fact.message for fact in facts if isinstance(fact, SignedBefore)), default=None)
     if USER_REASONING in facts or _NO_FOREIGN in facts or start is not None:
-        yield from _drop(draft.find("foreignReasoning"), why)
+        yield from drop_each(draft.find("foreignReasoning"), why)
     if start is not None:
         found = draft.find(_KIND)
-        yield from _drop((f for f in found if f[1].message < start or not is_signed(f[1])), why)
+        yield from drop_each((f for f in found if f[1].message < start or not is_signed(f[1])), why)
     if USER_REASONING in facts:
-        yield from _drop(draft.find(_KIND), why)
+        yield from drop_each(draft.find(_KIND), why)
     elif _NO_TEXT in facts:
-        yield from _drop((f for f in draft.find(_KIND) if "reasoningText" in f[1].body), why)
+        yield from drop_each((f for f in draft.find(_KIND) if "reasoningText" in f[1].body), why)
     elif _NO_SIGNATURE in facts:
         for _, block in draft.find(_KIND):
             if dig(block.body, "reasoningText", "signature") is not None:
@@ -82,7 +75,7 @@ def unsigned_reasoning(draft: Draft, facts: Facts) -> Changes:
     That reasoning is dropped.
     """
     found = draft.find(_KIND)
-    return _drop((f for f in found if not is_signed(f[1])), "dropped unsigned reasoning")
+    return drop_each((f for f in found if not is_signed(f[1])), "dropped unsigned reasoning")
 
 
 def _stale_in_steps(rejection: Rejection) -> Iterator[Answer]:
@@ -124,4 +117,4 @@ def stale_reasoning(draft: Draft, facts: Facts) -> Changes:
     stale = {index for fact in facts for index in fact.messages}
     found = draft.find(_KIND, turns=draft.messages_from(stale))
     why = "dropped reasoning whose signature was rejected"
-    return _drop((f for f in found if f[1].message in stale and is_signed(f[1])), why)
+    return drop_each((f for f in found if f[1].message in stale and is_signed(f[1])), why)

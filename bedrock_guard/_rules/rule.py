@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Any, Literal, NamedTuple
 
 from .._request.blocks import Block, Turn
-from .._request.draft import Draft
+from .._request.draft import Draft, Found
 from .._request.format import Format
 from .errors import Rejection
 
@@ -28,6 +28,12 @@ class NotRepaired(NamedTuple):
 # For each change, where it was made and what was done. Never request content.
 Changes = Iterable[tuple[Where, str] | NotRepaired]
 Fix = Callable[[Draft, Facts], Changes]
+
+
+def drop_each(found: Iterable[Found], detail: str) -> Changes:
+    for turn, block in found:
+        turn.replace(block)
+        yield block, detail
 
 
 class Unrepairable(Exception):
