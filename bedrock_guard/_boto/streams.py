@@ -4,6 +4,7 @@ wrapt's proxy would do, but loading it costs more than a tenth of a cold start.
 """
 
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -12,6 +13,8 @@ from .._request.values import Json
 
 class _Proxy:
     """Passes for botocore's stream, or for a tracer's wrapper around that."""
+
+    __slots__ = ("__wrapped__", "_ahead", "_error", "_events", "restore_name")
 
     def __init__(self, stream: Any) -> None:
         self.__wrapped__ = stream
@@ -23,9 +26,20 @@ class _Proxy:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "__wrapped__"), name)
 
+    def __setattr__(self, name: str, value: object) -> None:
+        """A tracer that wraps the client's method patches the stream that it gets back."""
+        if name in _Proxy.__slots__:
+            object.__setattr__(self, name, value)
+        else:
+            setattr(self.__wrapped__, name, value)
+
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         return self.__wrapped__.__class__
+
+    def _close(self) -> None:
+        with suppress(AttributeError):  # a handler's wrapper may have no such method
+            self.__wrapped__.close()
 
     def _take_what_was_read(self) -> list[Json]:
         events, error = self._ahead, self._error
@@ -43,7 +57,7 @@ class Stream(_Proxy):
             self._ahead = list(islice(self._events, 1))
         except Exception as error:
             self._error = error
-            self.__wrapped__.close()
+            self._close()
         return self._error
 
     def __iter__(self) -> Iterator[Json]:
@@ -61,9 +75,9 @@ class AsyncStream(_Proxy):
                 break
         except Exception as error:
             self._error = error
-            self.__wrapped__.close()
+            self._close()
         except BaseException:  # cancelled, so nobody else will close it
-            self.__wrapped__.close()
+            self._close()
             raise
         return self._error
 
