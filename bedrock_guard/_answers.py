@@ -75,7 +75,7 @@ class Search:
         self.plan = plan
         self.sent = sent  # no request is sent twice
         # For each error seen: the answers still to try, and the one in use.
-        self._untried: dict[ErrorKey, Iterator[Attempt]] = {}
+        self.untried: dict[ErrorKey, Iterator[Attempt]] = {}
         self.in_use: dict[ErrorKey, tuple[Lesson, ...]] = {}
 
     def find(self, error: Error) -> tuple[ErrorKey, Attempt | Unhealed]:
@@ -83,9 +83,9 @@ class Search:
             matches = self._matches(error)
             # The same wording with another path or number is another error: there was progress.
             key = (error.path, *matches)
-            if key not in self._untried:
-                self._untried[key] = self._attempts(self.plan, key, error, matches)
-            return key, next(self._untried[key], None) or self._why_not(key, error, matches)
+            if key not in self.untried:
+                self.untried[key] = self._attempts(self.plan, key, error, matches)
+            return key, next(self.untried[key], None) or self._why_not(key, error, matches)
         except (Malformed, RecursionError):
             return None, Unhealed(error, Why.NO_SAFE_REPAIR)
 
@@ -145,7 +145,7 @@ class Search:
         for rule, wording, captured in matches:
             if rule.name in plan.rules_off:
                 continue
-            earlier = [fact.value for fact in self._facts(but_for=key) if fact.rule == rule.name]
+            earlier = [fact.value for fact in self.facts(but_for=key) if fact.rule == rule.name]
             may_be_echo = is_held(wording, texts_in(self.request))
             for answer in rule.answers(wording, Rejection(error, captured, sent, earlier)):
                 scope = answer.scope
@@ -159,15 +159,15 @@ class Search:
 
     def _draft_sent(self, plan: Plan) -> Draft:
         """The rejected request, for the rules to read."""
-        outcome = repair_request(self.request, plan.knowing(self._facts()))
+        outcome = repair_request(self.request, plan.knowing(self.facts()))
         return outcome.draft or open_draft(self.request, plan)
 
-    def _facts(self, but_for: ErrorKey = None) -> set[Fact]:
+    def facts(self, but_for: ErrorKey = None) -> set[Fact]:
         in_use = (used for key, used in self.in_use.items() if key != but_for)
         return {fact for used in in_use for lesson in used for fact in lesson.facts}
 
     def attempt(self, plan: Plan, key: ErrorKey, lessons: tuple[Lesson, ...]) -> Attempt | None:
-        facts = self._facts(but_for=key).union(*(each.facts for each in lessons))
+        facts = self.facts(but_for=key).union(*(each.facts for each in lessons))
         outcome = repair_request(self.request, plan.knowing(facts))
         is_new = outcome.has_changes and outcome.request not in self.sent
         return Attempt(lessons, outcome) if is_new else None

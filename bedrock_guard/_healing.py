@@ -51,6 +51,16 @@ class Healing:
             return unhealed
         return self.sending
 
+    def repeat_on(self, request: Json) -> Json:
+        """Make the latest repairs on another version of the request."""
+        self.outcome = repair_request(request, self.plan.knowing(self._search.facts()))
+        return self.outcome.request
+
+    def close(self) -> None:
+        """A paused generator and its owner hold each other, and so the request."""
+        self._steps = None
+        self._search.untried.clear()
+
     def _heal(self, error: Error) -> Generator[Json, Error, Unhealed]:
         """Yields each request to send, and gets back its error. A success never comes back."""
         if self.is_sending_own:

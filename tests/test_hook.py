@@ -1,10 +1,14 @@
 """The guard among other handlers. integrations/test_async.py does the same for async clients."""
 
 import copy
+import gc
 import gzip
+import itertools
 import json
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from botocore.endpoint import Endpoint
@@ -19,6 +23,7 @@ from .support import new_client
 
 EVENT = "before-parameter-build.bedrock-runtime.Converse"
 NOTE = {"text": "note"}
+REJECTED_PAIR = {"temperature": 0.2, "topP": 0.9}
 PREFILL_ERROR = "This model does not support assistant message prefill."
 OPERATIONS = [
     *((name, False) for name in ("converse", "invoke_model")),
@@ -145,3 +150,83 @@ def test_a_type_error_after_a_send_is_not_healed(bedrock, client, reports):
     with pytest.raises(TypeError):
         client.converse(modelId=PLAIN, messages=[U("", "q")])
     assert len(bedrock.requests) == 1
+
+
+def test_a_handlers_own_type_error_is_not_healed(bedrock, client, reports):
+    lengths = iter([None, "", ""])
+    client.meta.events.register("before-call", lambda **_: len(next(lengths)) or None)
+    with pytest.raises(TypeError):
+        client.converse(modelId=PLAIN, messages=[U("", "q")])
+    assert not bedrock.requests
+
+
+def test_a_later_handler_adds_a_tool_and_a_block_once(bedrock, client, reports):
+    tools = [{"toolSpec": {"name": n, "inputSchema": {"json": {"type": "object"}}}} for n in "ab"]
+
+    def append(params, **_):
+        params["toolConfig"]["tools"].append(tools[1])
+        params["messages"][-1]["content"].append(NOTE)
+
+    client.meta.events.register("before-parameter-build.bedrock-runtime", append)
+    history, config = [U("q")], {"tools": tools[:1]}
+    client.converse(
+        modelId=SONNET_4_6, messages=history, toolConfig=config, inferenceConfig=REJECTED_PAIR
+    )
+    sent = [(each.request["messages"], each.request["toolConfig"]) for each in bedrock.requests]
+    assert sent == [([U("q", NOTE)], {"tools": tools})] * 2
+    assert (history, config) == sent[0]  # as they would be without the guard
+
+
+@pytest.mark.parametrize("method", ["converse", "invoke_model"])
+def test_a_resend_has_what_an_earlier_handler_made_for_it(method, bedrock, client, reports):
+    """A handler that swaps in a new token each time can only restore the latest."""
+    tokens = itertools.count()
+
+    def hide(params, **_):
+        key, token = "body" if "body" in params else "messages", f"token {next(tokens)}"
+        params[key] = json.loads(json.dumps(params[key]).replace("4111", token))
+
+    client.meta.events.register("provide-client-params.bedrock-runtime", hide)
+    getattr(client, method)(**{**call_of(method)[1], "modelId": SONNET_4_6})
+    first, second = (each.body for each in bedrock.requests)
+    assert b"token 0" in first
+    assert b"token 1" in second
+    assert b"[continue]" in second
+
+
+@pytest.mark.parametrize("error", [None, "ValidationException", "ModelErrorException"])
+def test_a_request_is_freed_when_its_call_ends(error, bedrock, client):
+    class Text(str):
+        pass
+
+    bedrock_guard.install()
+    if error:
+        bedrock.fail("no", code=error, times=2)
+    held = weakref.ref(text := Text("q"))
+    gc.disable()
+    try:
+        with suppress(ClientError):
+            client.converse(modelId=SONNET_4_6, messages=[U(text)], inferenceConfig=REJECTED_PAIR)
+        del text
+        assert held() is None
+    finally:
+        gc.enable()
+
+
+def test_a_tracer_can_patch_the_stream_that_it_gets(bedrock, client, reports):
+    """As OpenLLMetry does, to learn the reply and its usage."""
+    stream, seen = client.converse_stream(modelId=PLAIN, messages=[U("q")])["stream"], []
+    parse = stream._parse_event
+    stream._parse_event = lambda event: seen.append(parse(event)) or seen[-1]
+    assert list(stream)[1:] == seen
+    assert "metadata" in seen[-1]
+
+
+def test_a_handler_can_wrap_the_stream(bedrock, client, reports):
+    def wrap(parsed, **_):
+        parsed["stream"] = map(dict, parsed["stream"])  # which has no `close`
+
+    bedrock.reject_in_stream = True
+    client.meta.events.register("after-call", wrap)
+    stream = client.converse_stream(modelId=SONNET_4_6, messages=[U("q"), A("so")])["stream"]
+    assert "messageStart" in next(iter(stream))

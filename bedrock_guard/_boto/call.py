@@ -45,6 +45,7 @@ class Call:
         self.options = options
         self.endpoint = endpoint
         self.client = client  # a token that stands for it
+        self.handed = given  # the copy of them that this attempt began with
         # The arguments as the guard first saw them, after any earlier handlers.
         self.params: Json | None = None
         self.doubts: set[int] | None = None  # the scan's, if it has run
@@ -52,6 +53,7 @@ class Call:
         self.healing: Healing | None = None
         self.on_trial: list[Entry] = []  # expired facts, which this call may disprove
         self.sends = 0
+        self.result: Result  # of the latest attempt, and in the end what the caller gets
         self.http_request: Any = None  # the last that this attempt has sent
         self.request_id: str | None = None
         self.rejected_by: set[str] = set()  # model ids
@@ -60,22 +62,48 @@ class Call:
     def model_id(self) -> str:
         return model_id if isinstance(model_id := dig(self.params, "modelId"), str) else ""
 
-    def converse_request(self) -> Json | None:
+    @property
+    def is_clean(self) -> bool:
+        return not (self.healing or self.result.error)
+
+    def converse_request(self, params: Json | None) -> Json | None:
         if not self.operation.keys:
-            return self.params
-        found = dig(self.params, *self.operation.keys)
+            return params
+        found = dig(params, *self.operation.keys)
         return {**found, "modelId": self.model_id} if isinstance(found, dict) else None
 
     def start_attempt(self) -> Json:
         """Arguments that handlers may add to, without that piling up from attempt to attempt."""
         self.http_request = None
+        self.handed = _with_fresh_lists(self.given)
         if self.healing:
             with suppress(RecursionError):  # a value that holds itself, which botocore will name
-                return dict(_deep_copy(self.given))
-        return with_fresh_lists(self.given)
+                self.handed = _deep_copy(self.given)
+        return dict(self.handed)
+
+    def end(self) -> Any:
+        """Return the reply, or raise the error."""
+        try:
+            if self.result.error and self.result.reply is None:
+                raise self.result.error
+            return self.result.reply
+        finally:  # an error's traceback holds this call, and the cycle would keep its uploads alive
+            if self.healing:
+                self.healing.close()
+            del self.result, self.healing
 
 
-def with_fresh_lists(params: Json) -> Json:
+def snapshot(params: Json) -> Json:
+    """A copy of the lists that handlers append to. One of everything would cost too much."""
+    copy = _with_fresh_lists(params)
+    if type(config := copy.get("toolConfig")) is dict:
+        copy["toolConfig"] = _with_fresh_lists(config)
+    if type(messages := copy.get("messages")) is list and messages and type(messages[-1]) is dict:
+        messages[-1] = _with_fresh_lists(messages[-1])
+    return copy
+
+
+def _with_fresh_lists(params: Json) -> Json:
     return {key: value[:] if type(value) is list else value for key, value in params.items()}
 
 

@@ -5,8 +5,9 @@ after a rejection calls the operation again, so that every handler does its work
 A clean call ends here. Anything more is left to `recovery`, which loads when it is first needed.
 """
 
-from collections.abc import Callable
-from contextvars import ContextVar
+import os
+from contextvars import ContextVar, copy_context
+from functools import cache
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from .._request.scan import scan
 from .._request.values import Json
 from .._shared import CANCELLED, LOCK
 from .._switch import warn_once
-from .call import OPERATIONS, Call, Result, with_fresh_lists
+from .call import OPERATIONS, Call, Result, snapshot
 from .streams import AsyncStream, Stream
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class Hook:
 
     async def _repair_async(self, params: Json, **_: Any) -> None:
         if (call := self._call()) and _has_work(call, params):
-            await _off_the_loop(_recover, "repair", call, params)
+            await _recover_off_the_loop("repair", call, params)
 
     def _count(self, request: Any, **_: Any) -> None:
         if call := self._call():
@@ -76,12 +77,12 @@ class Hook:
 def _has_work(call: Call, params: Json) -> bool:
     if call.healing:
         return True
-    call.params = with_fresh_lists(params)
+    call.params = snapshot(params)
     if _recovery and _recovery.is_known(call):
         return True
     if call.operation.is_body:
         return False
-    if (request := call.converse_request()) is None:
+    if (request := call.converse_request(call.params)) is None:
         return False
     if call.options.rules or call.options.rules_variable:
         return True  # only the rules know what these ask for
@@ -116,25 +117,24 @@ class _GuardedSync(_Guarded):
         send = super()._make_api_call
         if not (call := _begin(self, operation_name, api_params)):
             return send(operation_name, api_params)
-        final = None
-        while not final:
+        while True:
             token = _CALL.set(call)
             try:
-                result = Result(send(operation_name, call.start_attempt()), None)
+                reply = send(operation_name, call.start_attempt())
+                call.result = Result(reply, None)
                 if call.http_request and (key := call.operation.stream_key):
-                    stream = result.reply[key] = Stream(result.reply[key])
-                    result = Result(result.reply, stream.read_ahead())
+                    reply[key] = Stream(reply[key])
+                    call.result = Result(reply, reply[key].read_ahead())
             except Exception as error:
-                result = Result(None, error)
+                call.result = Result(None, error)
             finally:
                 _CALL.reset(token)
-            if not (call.healing or result.error):
-                return result.reply
-            final = _recover("conclude", call, result, otherwise=result)
+            if call.is_clean or not _recover("should_resend", call):
+                break
         if call.healing:
-            _recovery.report(call, final)
-            _recovery.restore_names(call, final)
-        return _reply_of(final)
+            _recovery.report(call)
+            _recovery.restore_names(call)
+        return call.end()
 
 
 class _GuardedAsync(_Guarded):
@@ -144,34 +144,27 @@ class _GuardedAsync(_Guarded):
         send = super()._make_api_call
         if not (call := _begin(self, operation_name, api_params)):
             return await send(operation_name, api_params)
-        final = None
-        while not final:
+        while True:
             token = _CALL.set(call)
             try:
-                result = Result(await send(operation_name, call.start_attempt()), None)
+                reply = await send(operation_name, call.start_attempt())
+                call.result = Result(reply, None)
                 if call.http_request and (key := call.operation.stream_key):
-                    stream = result.reply[key] = AsyncStream(result.reply[key])
-                    result = Result(result.reply, await stream.read_ahead())
+                    reply[key] = AsyncStream(reply[key])
+                    call.result = Result(reply, await reply[key].read_ahead())
             except Exception as error:
-                result = Result(None, error)
+                call.result = Result(None, error)
             finally:
                 _CALL.reset(token)
-            if not (call.healing or result.error):
-                return result.reply
-            final = await _off_the_loop(_recover, "conclude", call, result, otherwise=result)
+            if call.is_clean or not await _recover_off_the_loop("should_resend", call):
+                break
         if call.healing:
-            _recovery.report(call, final)
-            await _recovery.restore_names_async(call, final)
-        return _reply_of(final)
+            _recovery.report(call)
+            await _recovery.restore_names_async(call)
+        return call.end()
 
 
-def _reply_of(final: Result) -> Any:
-    if final.error and final.reply is None:
-        raise final.error
-    return final.reply
-
-
-def _recover(step: str, call: Call, argument: object, otherwise: object = None) -> Any:
+def _recover(step: str, call: Call, *arguments: object) -> Any:
     """Run one step of `recovery`. If that fails, the call goes on as it would without the guard."""
     global _recovery
     try:
@@ -180,27 +173,36 @@ def _recover(step: str, call: Call, argument: object, otherwise: object = None) 
                 from . import recovery
 
                 _recovery = recovery
-        return getattr(_recovery, step)(call, argument)
+        return getattr(_recovery, step)(call, *arguments)
     except Exception as error:
         call.params = call.healing = None
         if _recovery:
-            _recovery.log.failure(f"could not {step} a call, and left it as it was")
+            _recovery.log.failure("could not repair a call, and left it as it was")
         else:
             warn_once(f"the rules could not be loaded: {error}")
-        return otherwise
+        return None
 
 
-async def _off_the_loop(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+async def _recover_off_the_loop(*arguments: Any) -> Any:
     """Shrinking images takes seconds. If the task is cancelled, the thread stops too."""
     import asyncio
 
+    context, is_cancelled = copy_context(), Event()
+    context.run(CANCELLED.set, is_cancelled)
     try:
-        asyncio.get_running_loop()
-    except RuntimeError:  # aiobotocore also runs on trio
-        return function(*arguments, **keywords)
-    token = CANCELLED.set(is_cancelled := Event())
+        loop = asyncio.get_running_loop()
+        done = loop.run_in_executor(_threads(os.getpid()), context.run, _recover, *arguments)
+    except RuntimeError:  # aiobotocore is running on trio, or Python is shutting down
+        return _recover(*arguments)
     try:
-        return await asyncio.to_thread(function, *arguments, **keywords)
+        return await done
     finally:
         is_cancelled.set()
-        CANCELLED.reset(token)
+
+
+@cache
+def _threads(_process_id: int) -> Any:
+    """Not the loop's own, which may all be waiting for this call. A forked child needs new ones."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(thread_name_prefix="bedrock_guard")

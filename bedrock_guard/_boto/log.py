@@ -16,7 +16,7 @@ from .._request.values import dig
 from .._rules.errors import Source, callers_path
 from .._shared import LOCK, Recent
 from .._switch import CLEARERS
-from .call import Call, Result
+from .call import Call
 
 MAX_WARNINGS_REMEMBERED = 4096
 
@@ -39,13 +39,13 @@ class Report:
     metadata: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
-def report(call: Call, final: Result) -> None:
+def report(call: Call) -> None:
     """Log a call's repairs, and tell the callback. This raises nothing."""
     healing, on_repair = call.healing, call.options.on_repair
     try:
         if not (healing and healing.outcome.has_changes and _is_wanted(call, healing)):
             return
-        made = _report_of(call, healing, succeeded=final.error is None)
+        made = _report_of(call, healing, succeeded=call.result.error is None)
         _log_each_repair(call, made)
         _log_the_call(call, made)
     except Exception:

@@ -1,6 +1,7 @@
 """All that a call needs if it is not clean: repairing, answering rejections, and learning."""
 
 from contextlib import suppress
+from traceback import walk_tb
 from urllib.parse import unquote
 
 from botocore.exceptions import ParamValidationError
@@ -16,18 +17,12 @@ from .._request.blocks import Malformed
 from .._request.values import Json, dig, with_value, without
 from .._rules.errors import Error, Source
 from . import log
-from .call import Call, Result, with_fresh_lists
+from .call import Call, snapshot
 from .log import report
 from .replies import restore_names, restore_names_async
 
-__all__ = ["conclude", "is_known", "repair", "report", "restore_names", "restore_names_async"]
+__all__ = ["is_known", "repair", "report", "restore_names", "restore_names_async", "should_resend"]
 
-# The parameters that a rule can change. On a resend the guard sets them all, so what an earlier
-# handler did to them takes effect once.
-_REPAIRED = (
-    *("messages", "system", "toolConfig", "inferenceConfig", "additionalModelRequestFields"),
-    *("body", "input"),
-)
 _SOURCES = {"validationexception": Source.VALIDATION, "accessdeniedexception": Source.ACCESS}
 
 
@@ -42,28 +37,26 @@ def repair(call: Call, params: Json) -> None:
     if not healing or call.options.only_reports:
         return
     if is_resend or healing.outcome.has_changes:
-        repaired = with_fresh_lists(_params_with(call, healing))
-        for key in _REPAIRED:
-            if key in repaired:
-                params[key] = repaired[key]
-            else:
-                params.pop(key, None)
+        repaired = snapshot(_params_to_send(call, healing, params if is_resend else None))
+        params.clear()
+        params.update(repaired)
 
 
-def conclude(call: Call, result: Result) -> Result | None:
-    """What the caller is to get after this attempt, or None to make another."""
+def should_resend(call: Call) -> bool:
+    """Answer how an attempt ended. If that ends the call, `call.result` is for the caller."""
+    result = call.result
     response = result.reply or getattr(result.error, "response", None)
     call.request_id = dig(response, "ResponseMetadata", "RequestId") or call.request_id
     if result.error is None:
         _learn(call)
         if call.healing and call.healing.is_in_plain_form:
             log.plain_form(call)
-        return result
-    if not (error := _rejection_in(call, result)):
-        return result
+        return False
+    if not (error := _rejection_in(call)):
+        return False
     if not call.healing:
-        if (request := _request_of(call)) is None:
-            return result
+        if (request := _request_in(call, call.params)) is None:
+            return False
         may_resend = not call.options.only_reports
         call.healing = Healing(request, _plan_of(call), Outcome(request), may_resend)
     if call.http_request:
@@ -71,13 +64,13 @@ def conclude(call: Call, result: Result) -> Result | None:
     answer = call.healing.answer(error)
     if isinstance(answer, Unhealed):
         log.unhealed(call, answer)
-        final: Result = answer.error.result
-        return final
-    return result if call.options.only_reports else None
+        call.result = answer.error.result
+        return False
+    return not call.options.only_reports
 
 
 def _first_repair(call: Call) -> Healing | None:
-    if (request := _request_of(call)) is None:
+    if (request := _request_in(call, call.params)) is None:
         return None
     plan, model, facts = _plan_of(call), _model_named(call), set[Fact]()
     if call.doubts is None:
@@ -98,15 +91,22 @@ def _first_repair(call: Call) -> Healing | None:
     return Healing(request, plan, outcome, may_resend=not call.options.only_reports)
 
 
-def _rejection_in(call: Call, result: Result) -> Error | None:
+def _rejection_in(call: Call) -> Error | None:
     """A verdict on the request. Throttling is none, and nor is an error from a Stubber."""
+    result = call.result
     if not call.http_request:
-        # botocore's validator fails with the last two on some values that it means to refuse.
-        is_refusal = isinstance(result.error, (ParamValidationError, AttributeError, TypeError))
-        return Error("", Source.BOTOCORE, result) if is_refusal else None
+        return Error("", Source.BOTOCORE, result) if _is_refusal(result.error) else None
     details = dig(getattr(result.error, "response", None), "Error")
     source, text = _SOURCES.get(str(dig(details, "Code")).lower()), dig(details, "Message")
     return Error(text, source, result) if source and isinstance(text, str) else None
+
+
+def _is_refusal(error: Exception | None) -> bool:
+    """botocore fails with the wrong type of error on some values that it means to refuse."""
+    if isinstance(error, (AttributeError, TypeError)):
+        modules = {frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__)}
+        return bool(modules & {"botocore.validate", "botocore.serialize"})
+    return isinstance(error, ParamValidationError)
 
 
 def _learn(call: Call) -> None:
@@ -132,21 +132,32 @@ def _plan_of(call: Call) -> Plan:
     return plan_for(ANTHROPIC if call.operation.is_body else CONVERSE, timings)
 
 
-def _request_of(call: Call) -> Json | None:
+def _request_in(call: Call, params: Json | None) -> Json | None:
     """None if there is nothing that the guard knows how to read."""
     if call.operation.is_body:
-        return read_body(dig(call.params, *call.operation.keys))
-    return call.converse_request()
+        return read_body(dig(params, *call.operation.keys))
+    return call.converse_request(params)
 
 
-def _params_with(call: Call, healing: Healing) -> Json:
-    assert call.params
-    request, keys = healing.sending, call.operation.keys
-    if request is healing.request:
-        return call.params
+def _params_to_send(call: Call, healing: Healing, params_of_resend: Json | None) -> Json:
+    """Earlier handlers have run again. What they have replaced, we take as it is now. What they
+    may have edited in place, we take as it was the first time, so that an edit counts once."""
+    first = call.params or {}
+    params, request, keys = first, healing.sending, call.operation.keys
+    if params_of_resend:
+        params = {
+            key: first.get(key, value) if value is call.handed.get(key) else value
+            for key, value in params_of_resend.items()
+        }
+    if healing.is_sending_own:
+        return params
+    if params != first:
+        if (remade := _request_in(call, params)) is None:
+            return params
+        request = healing.repeat_on(remade)
     if call.operation.is_body:
-        return with_value(call.params, keys, write_body(request, bytes))
-    return with_value(call.params, keys, without(request, "modelId")) if keys else request
+        return with_value(params, keys, write_body(request, bytes))
+    return with_value(params, keys, without(request, "modelId")) if keys else request
 
 
 def _model_named(call: Call) -> memory.Model:

@@ -9,37 +9,39 @@ from botocore.response import StreamingBody
 
 from .._request import exact_json
 from .._request.values import Json, dig
-from .call import Call, Result
+from .call import Call
 
 
-def restore_names(call: Call, final: Result) -> None:
-    if real_names := _restore_what_is_read(call, final):
-        data = _new_body(final.reply, final.reply["body"].read(), real_names)
-        final.reply["body"] = StreamingBody(BytesIO(data), len(data))
+def restore_names(call: Call) -> None:
+    if real_names := _restore_what_is_read(call):
+        reply = call.result.reply
+        data = _new_body(reply, reply["body"].read(), real_names)
+        reply["body"] = StreamingBody(BytesIO(data), len(data))
 
 
-async def restore_names_async(call: Call, final: Result) -> None:
-    if real_names := _restore_what_is_read(call, final):
+async def restore_names_async(call: Call) -> None:
+    if real_names := _restore_what_is_read(call):
         from aiobotocore.response import StreamingBody as AsyncBody
 
-        data = _new_body(final.reply, await final.reply["body"].read(), real_names)
-        final.reply["body"] = AsyncBody(AlreadyRead(data), len(data))
+        reply = call.result.reply
+        data = _new_body(reply, await reply["body"].read(), real_names)
+        reply["body"] = AsyncBody(AlreadyRead(data), len(data))
 
 
-def _restore_what_is_read(call: Call, final: Result) -> Mapping[str, str]:
+def _restore_what_is_read(call: Call) -> Mapping[str, str]:
     """Returns the names that are still to be restored, in an InvokeModel reply's body."""
-    healing = call.healing
-    if final.error or not healing or healing.is_sending_own or call.options.only_reports:
+    healing, (reply, error) = call.healing, call.result
+    if error or not healing or healing.is_sending_own or call.options.only_reports:
         return {}
     if not (real_names := healing.outcome.real_names):
         return {}
     if key := call.operation.stream_key:
         if call.http_request:
-            final.reply[key].restore_name = partial(_restore_in_event, real_names)
+            reply[key].restore_name = partial(_restore_in_event, real_names)
         return {}
-    for block in dig(final.reply, "output", "message", "content") or ():
+    for block in dig(reply, "output", "message", "content") or ():
         _restore(dig(block, "toolUse"), real_names)
-    return real_names if "body" in final.reply else {}
+    return real_names if "body" in reply else {}
 
 
 def _restore_in_event(real_names: Mapping[str, str], event: Json) -> Json:

@@ -4,7 +4,9 @@ import asyncio
 import contextvars
 import importlib.util
 import json
+import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import aiobotocore.session
 import pytest
@@ -12,6 +14,7 @@ from aiobotocore.config import AioConfig
 from botocore.exceptions import ClientError
 
 import bedrock_guard
+from bedrock_guard._boto import hook
 from bedrock_guard._rules.helpers import pictures
 from bedrock_guard.testing import MockBedrock, mock_bedrock
 from bedrock_guard.testing.server import loopback_server
@@ -186,9 +189,25 @@ def test_images_are_shrunk_off_the_loop_and_that_can_be_cancelled(server, report
         go_on.set()
 
     monkeypatch.setattr(pictures, "_upright", held_up)
-    with_client(scenario)  # this waits for the thread
+    with_client(scenario)
+    hook._threads(os.getpid()).shutdown()  # this waits for the thread
+    hook._threads.cache_clear()
     assert len(threads) == len(server.requests) == 1
     assert threads[0] is not threading.current_thread()
+
+
+def test_healing_needs_none_of_the_loops_own_threads(server, reports):
+    async def scenario(client):
+        await client.converse(modelId=PLAIN, messages=[U("q")])  # opens the connection
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(1))
+
+        def tool():
+            return asyncio.run_coroutine_threadsafe(client.converse(**PREFILL), loop).result(20)
+
+        return await asyncio.to_thread(tool)
+
+    assert with_client(scenario)["stopReason"] == "end_turn"
 
 
 def test_count_tokens(server, reports):
