@@ -45,7 +45,7 @@ REQUESTS = [
 @pytest.mark.parametrize("rule", RULES.values(), ids=lambda rule: rule.name)
 def test_every_wording_is_in_the_table(rule):
     errors = [Error(text) for name, text, source in ROWS if name == rule.name and source]
-    for wording in rule.errors.keys() - {ANY_ERROR}:
+    for wording in set(rule.errors) - {ANY_ERROR}:
         assert any(error.match(wording) is not None for error in errors), wording
 
 

@@ -14,7 +14,7 @@ from .helpers import pictures
 from .helpers.markers import Reason, as_text, removable, take_out
 from .helpers.question import last_reply
 from .helpers.texts import RESIZED, text_for
-from .rule import Answer, Changes, Facts, Reading, Scope, rule
+from .rule import Answer, Changes, Facts, Reading, Rule, Scope
 
 LARGEST_BODY = 25_000_000  # bytes
 
@@ -34,7 +34,7 @@ class MaxSide:
     spares: int = 0  # it holds only in a request with more images than this
 
 
-@rule(
+@Rule(
     "image-size",
     "on-rejection",
     assumes=None,
@@ -162,7 +162,7 @@ def fewer_bytes(rejection: Rejection, limit: int = LARGEST_BODY) -> Iterator[Ans
         yield Answer((Most(room >> halving, Counted.BYTES),), Scope.CONVERSATION)
 
 
-@rule(
+@Rule(
     "attachment-count",
     "on-rejection",
     assumes=None,

@@ -11,7 +11,7 @@ from .helpers.exchanges import awaited_calls, server_ids
 from .helpers.question import TURNS_IN_A_LOOP, prefill, wants_a_label
 from .helpers.texts import CONTINUE, DOCUMENT_ATTACHED, NO_OUTPUT, START, text_for
 from .reasoning import is_signed
-from .rule import RUN, Answer, Changes, Facts, Reading, Unrepairable, rule
+from .rule import RUN, Answer, Changes, Facts, Reading, Rule, Unrepairable
 
 _IS_BLANK = "The text field in the ContentBlock object at ... is blank"
 _IS_EMPTY = "text content blocks must be non-empty"
@@ -26,7 +26,7 @@ RESULT_BESIDE_MEDIA = "an empty result with an attachment beside it"
 EMPTY_FINAL_REPLY = "an empty assistant message at the end"
 
 
-@rule(
+@Rule(
     "blank-system",
     "always",
     assumes=(WHITESPACE,),
@@ -52,7 +52,7 @@ def blank_system(draft: Draft, facts: Facts) -> Changes:
             yield block, "dropped a blank system block"
 
 
-@rule(
+@Rule(
     "blank-text",
     "always",
     assumes=(WHITESPACE,),
@@ -127,7 +127,7 @@ def _is_blank_part(part: object) -> bool:
 _ANY_RESULT: Reading = [EMPTY_RESULT, Answer((EMPTY_RESULT, RESULT_BESIDE_MEDIA))]
 
 
-@rule(
+@Rule(
     "empty-tool-result",
     "always",
     assumes=(EMPTY_RESULT,),
@@ -165,7 +165,7 @@ def empty_tool_result(draft: Draft, facts: Facts) -> Changes:
             yield result, f"filled an empty tool result with {NO_OUTPUT}"
 
 
-@rule(
+@Rule(
     "document-without-text",
     "always",
     only="converse",
@@ -185,7 +185,7 @@ def document_without_text(draft: Draft, facts: Facts) -> Changes:
             yield documents[0], f"added the text {DOCUMENT_ATTACHED} beside a document"
 
 
-@rule(
+@Rule(
     "empty-message",
     "always",
     assumes=(EMPTY_FINAL_REPLY,),

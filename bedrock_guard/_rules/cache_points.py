@@ -8,7 +8,7 @@ from .._request.draft import Draft, Found
 from .._request.limits import can_be_cached
 from .errors import Rejection
 from .layout import is_non_pdf_document
-from .rule import Answer, Changes, Facts, drop_each, rule
+from .rule import Answer, Changes, Facts, Rule, drop_each
 
 # Facts: where the model takes no cache point.
 ANYWHERE = "anywhere"
@@ -29,7 +29,7 @@ class Ttl(NamedTuple):
     value: str
 
 
-@rule(
+@Rule(
     "cache-point",
     "always",
     assumes=(IN_A_RESULT,),
@@ -82,7 +82,7 @@ def _move_back(draft: Draft, turn: Turn, blocks: list[Block], point: Block) -> b
     return False
 
 
-@rule(
+@Rule(
     "unsupported-cache",
     "on-rejection",
     assumes=(ANYWHERE,),
@@ -126,7 +126,7 @@ def _place_refused(rejection: Rejection) -> list[str]:
     return [place for place in dict.fromkeys([*first, *places]) if place != IN_TOOLS]
 
 
-@rule(
+@Rule(
     "cache-limits",
     "on-rejection",
     assumes=None,

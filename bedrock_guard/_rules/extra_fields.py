@@ -7,7 +7,7 @@ from .._request.blocks import SYSTEM_PROMPT, TOOLS, Block
 from .._request.draft import Draft
 from .._request.values import dig, without
 from .errors import Rejection
-from .rule import Changes, Facts, rule
+from .rule import Changes, Facts, Rule
 
 _LEFT_BY_STREAMS = {"index", "partial_json", "parsed_output"}
 # Without one of these, or a document's `citations`, the model would answer another question.
@@ -38,7 +38,7 @@ def _key_named(rejection: Rejection) -> Iterator[ExtraKey]:
         yield ExtraKey("custom" if holders[-1] == "tools" else holders[-1], key)
 
 
-@rule(
+@Rule(
     "extra-field",
     "always",
     only="anthropic",

@@ -10,13 +10,13 @@ from .._request.limits import DOCUMENT_CHARACTERS, DOCUMENT_NAME_LENGTH, is_docu
 from .._request.values import dig, plain_text
 from .errors import WRONG_IMAGE_LABEL, WRONG_IMAGE_TYPE
 from .helpers.texts import REAL_NAME, quote_in_label, text_for
-from .rule import Changes, Facts, rule
+from .rule import Changes, Facts, Rule
 
 _GUARDRAIL_FORMATS = ("png", "jpeg")
 _LATIN_LETTER = re.compile(r"LATIN (SMALL|CAPITAL) (?:\w+ )+?([A-Z]{1,2})\b")
 
 
-@rule(
+@Rule(
     "document-name",
     "always",
     only="converse",
@@ -78,7 +78,7 @@ def _in_ascii(character: str) -> str:
     return character
 
 
-@rule(
+@Rule(
     "image-format",
     "always",
     errors=[

@@ -28,7 +28,7 @@ from .helpers.texts import (
     quote,
     text_for,
 )
-from .rule import PLAIN, Answer, Changes, Facts, Scope, rule
+from .rule import PLAIN, Answer, Changes, Facts, Rule, Scope
 
 IMAGE_IN_RESULT = "This model doesn't support the image field for user messages"
 MEDIA_IN_ERROR = "all content must be type `text` if `is_error` is true"
@@ -43,7 +43,7 @@ SAME_ROLE_TWICE = "A conversation must alternate between user and assistant role
 _TEXT_KINDS = ("text", "citationsContent")
 
 
-@rule(
+@Rule(
     "leading-assistant",
     "always",
     anthropic_timing="on-rejection",
@@ -65,7 +65,7 @@ def leading_assistant(draft: Draft, facts: Facts) -> Changes:
             yield first, f"put a user message {START} before the assistant's"
 
 
-@rule(
+@Rule(
     "result-image",
     "on-rejection",
     assumes=(IMAGE_IN_RESULT,),
@@ -105,7 +105,7 @@ def result_image(draft: Draft, facts: Facts) -> Changes:
 # Four rules answer the prefill error. The likeliest comes first.
 
 
-@rule(
+@Rule(
     "trailing-assistant",
     "on-rejection",
     assumes=(PREFILL,),
@@ -126,7 +126,7 @@ def trailing_assistant(draft: Draft, facts: Facts) -> Changes:
         yield last, "put a user message [continue] after the assistant's"
 
 
-@rule("text-after-call", "on-rejection", errors=[PREFILL, NO_RESULT_AFTER_CALL])
+@Rule("text-after-call", "on-rejection", errors=[PREFILL, NO_RESULT_AFTER_CALL])
 def text_after_call(draft: Draft, facts: Facts) -> Changes:
     """The assistant's text follows its tool calls.
 
@@ -149,7 +149,7 @@ def text_after_call(draft: Draft, facts: Facts) -> Changes:
             yield turn, "moved text ahead of the tool calls"
 
 
-@rule("reasoning-only-turn", "on-rejection", risks_reasoning=True, errors=[PREFILL, REASONING_LAST])
+@Rule("reasoning-only-turn", "on-rejection", risks_reasoning=True, errors=[PREFILL, REASONING_LAST])
 def reasoning_only_turn(draft: Draft, facts: Facts) -> Changes:
     """An assistant turn holds only reasoning, as when the model ran out of tokens.
 
@@ -165,7 +165,7 @@ def reasoning_only_turn(draft: Draft, facts: Facts) -> Changes:
                 yield block, "dropped reasoning that ends a turn"
 
 
-@rule(
+@Rule(
     "reasoning-first",
     "on-rejection",
     assumes=(REASONING_NOT_FIRST,),
@@ -203,7 +203,7 @@ def _put_reasoning_first(draft: Draft, run: Side) -> Changes:
     yield reasoning, "moved reasoning to the start of its turn"
 
 
-@rule(
+@Rule(
     "results-first",
     "on-rejection",
     anthropic_timing="always",
@@ -230,7 +230,7 @@ def _goes_with_results(block: Block) -> bool:
     return block.kind in ("toolResult", "cachePoint")
 
 
-@rule(
+@Rule(
     "content-beside-result",
     "on-rejection",
     only="converse",
@@ -261,7 +261,7 @@ def is_non_pdf_document(block: Block) -> bool:
     return block.kind == "document" and block.body.get("format") != "pdf"
 
 
-@rule(
+@Rule(
     "text-beside-call",
     "on-rejection",
     only="converse",
@@ -294,7 +294,7 @@ def _words(block: Block) -> str:
     return "".join(str(dig(part, "text") or "") for part in dig(block.body, "content") or ())
 
 
-@rule(
+@Rule(
     "result-parts",
     "on-rejection",
     only="converse",
@@ -320,7 +320,7 @@ def result_parts(draft: Draft, facts: Facts) -> Changes:
             yield result, "joined the texts of a tool result"
 
 
-@rule(
+@Rule(
     "alternating-roles",
     "on-rejection",
     assumes=(SAME_ROLE_TWICE,),
@@ -339,7 +339,7 @@ def alternating_roles(draft: Draft, facts: Facts) -> Changes:
                 yield turn, "merged a message into the one before it"
 
 
-@rule(
+@Rule(
     "prefill-whitespace",
     "on-rejection",
     errors=["final assistant content cannot end with trailing whitespace"],

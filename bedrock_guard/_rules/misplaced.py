@@ -9,14 +9,14 @@ from .helpers import texts
 from .helpers.exchanges import exchanges, ids, put_answers_first, runs
 from .helpers.question import is_in_a_loop, prefill
 from .helpers.texts import give_to_user, quote, text_for, turn_into_text
-from .rule import PLAIN, RUN, Answer, Changes, Facts, Scope, rule
+from .rule import PLAIN, RUN, Answer, Changes, Facts, Rule, Scope
 from .tools import declared_names
 
 NULL_JSON = "a result whose json is null"
 ANY_SYSTEM_MESSAGE = "This model doesn't support system messages"
 
 
-@rule(
+@Rule(
     "result-json",
     "always",
     errors={
@@ -44,7 +44,7 @@ def result_json(draft: Draft, facts: Facts) -> Changes:
             yield part, "sent a JSON result that is not an object as text"
 
 
-@rule(
+@Rule(
     "misplaced-block",
     "always",
     errors=[
@@ -72,7 +72,7 @@ def misplaced_block(draft: Draft, facts: Facts) -> Changes:
                 yield block, "dropped reasoning from a user message"
 
 
-@rule(
+@Rule(
     "missing-tool-config",
     "always",
     only="converse",
@@ -97,7 +97,7 @@ def missing_tool_config(draft: Draft, facts: Facts) -> Changes:
         turn_into_text(draft, turn, blocks)
 
 
-@rule(
+@Rule(
     "system-role",
     "on-rejection",
     assumes=(ANY_SYSTEM_MESSAGE,),
@@ -134,7 +134,7 @@ def system_role(draft: Draft, facts: Facts) -> Changes:
         yield turn, "sent a system message as labelled user text"
 
 
-@rule(
+@Rule(
     "assistant-image",
     "on-rejection",
     errors=["'image' blocks are not permitted within assistant turns"],
@@ -161,7 +161,7 @@ _NO_TOOL_SEARCH = "Input tag 'tool_reference' found using 'type' does not match"
 _FOUND_BY_SEARCH = ("content", "tool_references")
 
 
-@rule(
+@Rule(
     "tool-reference",
     "on-rejection",
     only="anthropic",

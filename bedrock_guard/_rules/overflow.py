@@ -14,7 +14,7 @@ from .errors import Rejection
 from .helpers.markers import Reason, removable, take_out
 from .helpers.question import has_citations, max_tokens_of
 from .helpers.texts import SHORTENED, TURNS_REMOVED, quote, text_for
-from .rule import Answer, Changes, Facts, Scope, rule
+from .rule import Answer, Changes, Facts, Rule, Scope
 from .settings import SMALLEST_BUDGET, lower_max_tokens, thinking_places
 
 _SHARE_OF_WINDOW = 0.75  # the rest is for turns to come
@@ -116,7 +116,7 @@ def _window_given(rejection: Rejection) -> Iterator[Answer]:
     return _with_output(sent, estimate, asked, window)
 
 
-@rule(
+@Rule(
     "context-overflow",
     "off",
     assumes=None,

@@ -21,7 +21,7 @@ from .helpers.exchanges import (
 from .helpers.names import hashed_id, unused
 from .helpers.question import prefill
 from .helpers.texts import NO_OUTPUT, NO_RESULT, text_for, turn_into_text
-from .rule import RUN, Changes, Facts, rule
+from .rule import RUN, Changes, Facts, Rule
 
 ONE_ID_IN_TWO_TURNS = "`tool_use` ids must be unique"
 UNFINISHED_SERVER_CALL = "a call that Bedrock ran itself, with no result"
@@ -30,7 +30,7 @@ _EXPECTED_RESULTS = "Expected toolResult blocks at ... for the following Ids"
 _TOO_MANY_RESULTS = "The number of toolResult blocks at ... exceeds the number of toolUse blocks"
 
 
-@rule("split-results", "always", only="converse", errors=[_EXPECTED_RESULTS, _TOO_MANY_RESULTS])
+@Rule("split-results", "always", only="converse", errors=[_EXPECTED_RESULTS, _TOO_MANY_RESULTS])
 def split_results(draft: Draft, facts: Facts) -> Changes:
     """Calls, or their results, are spread over adjacent messages.
 
@@ -67,7 +67,7 @@ def _gather(draft: Draft, asking: Side, answering: Side) -> Changes:
         yield turn, "gathered a message into the turn that answers the tool calls"
 
 
-@rule(
+@Rule(
     "duplicate-tool-id",
     "always",
     errors={
@@ -141,7 +141,7 @@ def _combine(results: list[Block]) -> None:
         first.omit("status")
 
 
-@rule(
+@Rule(
     "unanswered-call",
     "always",
     errors={
@@ -202,7 +202,7 @@ def _unfinished_server_calls(draft: Draft, asking: Side, answered: set[object]) 
             yield call, "wrote a server tool call that has no result as text"
 
 
-@rule(
+@Rule(
     "orphan-result",
     "always",
     errors=[_TOO_MANY_RESULTS, "unexpected `tool_use_id` found in `tool_result` blocks"],

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .._request.draft import Draft
 from .._request.values import Json
 from . import blanks, cache_points, layout, misplaced, pairing, reasoning, tool_values
-from .rule import PLAIN, Changes, Facts, Rule, rule
+from .rule import PLAIN, Changes, Facts, Rule
 
 
 class Step(NamedTuple):
@@ -60,7 +60,7 @@ def rules_in(step: Step) -> dict[str, set[Hashable]]:
     return found
 
 
-@rule("plain-form", "on-rejection", assumes=None, errors=[])
+@Rule("plain-form", "on-rejection", assumes=None, errors=[])
 def plain_form(draft: Draft, facts: Facts) -> Changes:
     """Bedrock rejects the request, and no other rule has anything more to try.
 

@@ -8,7 +8,7 @@ from .._request.draft import Draft
 from .._request.values import dig, without
 from .errors import USER_REASONING, Rejection
 from .helpers.exchanges import open_turn
-from .rule import Answer, Changes, Facts, Scope, drop_each, rule
+from .rule import Answer, Changes, Facts, Rule, Scope, drop_each
 
 _KIND = "reasoningContent"
 _NO_SIGNATURE = "doesn't support the reasoningContent.reasoningText.signature field"
@@ -32,7 +32,7 @@ def is_signed(block: Block) -> bool:
     )
 
 
-@rule(
+@Rule(
     "unsupported-reasoning",
     "on-rejection",
     assumes=(USER_REASONING,),
@@ -63,7 +63,7 @@ def unsupported_reasoning(draft: Draft, facts: Facts) -> Changes:
                 yield block, "dropped the signature from reasoning"
 
 
-@rule(
+@Rule(
     "unsigned-reasoning",
     "on-rejection",
     anthropic_timing="always",
@@ -91,7 +91,7 @@ def _stale_in_steps(rejection: Rejection) -> Iterator[Answer]:
             yield Answer((Stale(messages),), Scope.CONVERSATION, max(messages) + 1)
 
 
-@rule(
+@Rule(
     "stale-reasoning",
     "on-rejection",
     assumes=None,

@@ -14,7 +14,7 @@ from .errors import IMAGE_TOO_WIDE, WRONG_IMAGE_LABEL, WRONG_IMAGE_TYPE, Rejecti
 from .helpers import pictures
 from .helpers.markers import Reason, decoded, removable, take_out, text_of
 from .helpers.question import last_reply
-from .rule import Answer, Changes, Facts, Reading, Scope, rule
+from .rule import Answer, Changes, Facts, Reading, Rule, Scope
 
 _DOCUMENT_FORMATS = ("pdf", "doc", "docx", "xls", "xlsx", *TEXT_FORMATS)
 _OTHER_BINARY_FORMATS = (
@@ -79,7 +79,7 @@ def _mislabelled(rejection: Rejection) -> Iterator[Answer]:
         yield _refusal_of(blocks, Reason.UNREADABLE, Scope.ATTACHMENT)
 
 
-@rule(
+@Rule(
     "document-format",
     "on-rejection",
     assumes=None,
@@ -212,7 +212,7 @@ def _wrong_type(rejection: Rejection) -> Iterator[Answer]:
         yield _refusal_of(wrong, Reason.UNREADABLE, Scope.ATTACHMENT)
 
 
-@rule(
+@Rule(
     "refused-attachment",
     "on-rejection",
     assumes=None,
@@ -253,7 +253,7 @@ def _all(kind: str) -> Reading:
     return answers
 
 
-@rule(
+@Rule(
     "unsupported-media",
     "on-rejection",
     assumes=None,
@@ -274,7 +274,7 @@ def unsupported_media(draft: Draft, facts: Facts) -> Changes:
     return take_out(draft, (f for f in found if _place_of(f[1]) in facts), Reason.UNSUPPORTED)
 
 
-@rule("refused-upload", "off", errors=[])
+@Rule("refused-upload", "off", errors=[])
 def refused_upload(draft: Draft, facts: Facts) -> Changes:
     """The model refuses an upload: it is unreadable, too large, one too many, or of a wrong kind.
 

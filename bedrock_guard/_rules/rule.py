@@ -1,7 +1,7 @@
 """What a rule is."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple
 
@@ -27,7 +27,6 @@ class NotRepaired(NamedTuple):
 
 # For each change, where it was made and what was done. Never request content.
 Changes = Iterable[tuple[Where, str] | NotRepaired]
-Fix = Callable[[Draft, Facts], Changes]
 
 
 def drop_each(found: Iterable[Found], detail: str) -> Changes:
@@ -69,17 +68,30 @@ Answers = Iterable[Answer | Hashable]
 Reading = list[Answer | Hashable] | Callable[[Rejection], Answers]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Rule:
+    """As a decorator, it declares a rule. The function's docstring is its entry in the manual."""
+
     name: str
     timing: Timing
-    fix: Fix
-    errors: Mapping[str, Reading]
-    assumes: tuple[Hashable, ...] | None
-    only: Literal["converse", "anthropic"] | None
-    anthropic_timing: Timing | None
-    is_forbidden: bool
-    risks_reasoning: bool
+    _: KW_ONLY
+    # Bedrock's words, where <n> is a number, <word> a word and ... anything. In a list, the
+    # wording that matched is the fact. A dict gives the answers to each wording.
+    errors: Mapping[str, Reading] | list[str]
+    # The facts to take under "always", or None if only an error can supply them. A general rule
+    # assumes nothing of an Anthropic body, as Claude's own API takes more.
+    assumes: tuple[Hashable, ...] | None = ()
+    only: Literal["converse", "anthropic"] | None = None  # the one format that it applies to
+    anthropic_timing: Timing | None = None  # when it runs on an Anthropic body, if that differs
+    # AWS's API model forbids the fault, so the caller's own request cannot work.
+    is_forbidden: bool = False
+    # It drops reasoning for an error that the guard's repairs may have caused.
+    risks_reasoning: bool = False
+
+    def __call__(self, fix: Callable[[Draft, Facts], Changes]) -> "Rule":
+        self.fix = fix
+        DECLARED.append(self)
+        return self
 
     @property
     def is_general(self) -> bool:
@@ -97,42 +109,9 @@ class Rule:
         return [" ".join(each.split()) for each in (self.fix.__doc__ or "").split("\n\n")]
 
     def answers(self, wording: str, rejection: Rejection) -> Iterable[Answer]:
-        reading = self.errors[wording]
+        reading: Reading = [wording] if isinstance(self.errors, list) else self.errors[wording]
         for each in reading if isinstance(reading, list) else reading(rejection):
             yield each if isinstance(each, Answer) else Answer((each,))
 
 
 DECLARED: list[Rule] = []
-
-
-def rule(
-    name: str,
-    timing: Timing,
-    *,
-    errors: Mapping[str, Reading] | list[str],
-    assumes: tuple[Hashable, ...] | None = (),
-    only: Literal["converse", "anthropic"] | None = None,
-    anthropic_timing: Timing | None = None,
-    is_forbidden: bool = False,
-    risks_reasoning: bool = False,
-) -> Callable[[Fix], Rule]:
-    """Declare a rule. The function's docstring is its entry in the manual: fault, then repair.
-
-    errors: Bedrock's words, where <n> is a number, <word> a word and ... anything. In a list, the
-        wording that matched is the fact. A dict gives the answers to each wording.
-    assumes: the facts to take under "always", or None if only an error can supply them. A general
-        rule assumes nothing of an Anthropic body, as Claude's own API takes more.
-    only: the one format that the rule applies to.
-    anthropic_timing: when it runs on an Anthropic body, if that differs.
-    is_forbidden: AWS's API model forbids the fault, so the caller's own request cannot work.
-    risks_reasoning: it drops reasoning for an error that the guard's repairs may have caused.
-    """
-    readings: Mapping[str, Reading]
-    readings = errors if isinstance(errors, Mapping) else {wording: [wording] for wording in errors}
-
-    def declare(fix: Fix) -> Rule:
-        options = (assumes, only, anthropic_timing, is_forbidden, risks_reasoning)
-        DECLARED.append(Rule(name, timing, fix, readings, *options))
-        return DECLARED[-1]
-
-    return declare

@@ -10,7 +10,7 @@ from .._request.draft import Draft
 from .._request.values import Json, dig, rewrite, without
 from .errors import Rejection
 from .helpers.texts import MUST_MATCH, quote
-from .rule import Changes, Facts, rule
+from .rule import Changes, Facts, Rule
 
 ANY_STRICT = "strict, on any tool"
 
@@ -20,7 +20,7 @@ _WORDS = {"anyOf": "at least one", "oneOf": "exactly one"}
 Flat = tuple[Json, list[str]]  # properties, and the names of those that are required
 
 
-@rule(
+@Rule(
     "schema-root-union",
     "on-rejection",
     errors=["input_schema does not support oneOf, allOf, or anyOf at the top level"],
@@ -145,7 +145,7 @@ def _keywords(rejection: Rejection) -> Iterator[Keyword]:
         yield Keyword(name)
 
 
-@rule(
+@Rule(
     "strict-tools",
     "off",
     assumes=(ANY_STRICT,),

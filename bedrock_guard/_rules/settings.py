@@ -9,7 +9,7 @@ from .._request.values import Keys, dig, without
 from .errors import THINKING_EXPECTED, Rejection
 from .helpers.exchanges import open_turn
 from .helpers.question import max_tokens_of, prefill
-from .rule import Answer, Changes, Facts, Reading, Scope, rule
+from .rule import Answer, Changes, Facts, Reading, Rule, Scope
 
 SMALLEST_BUDGET = 1024  # for thinking
 
@@ -29,7 +29,7 @@ def _type_of_thinking(draft: Draft) -> str:
     return next(types, "unset")
 
 
-@rule(
+@Rule(
     "thinking-type",
     "on-rejection",
     errors=['"thinking.type.enabled" is not supported for this model'],
@@ -70,7 +70,7 @@ def _turn_rejected(rejection: Rejection) -> Iterator[Answer]:
         yield Answer((turn,), Scope.MODEL if turn.start is None else Scope.CONVERSATION)
 
 
-@rule("thinking-missing", "on-rejection", assumes=None, errors={THINKING_EXPECTED: _turn_rejected})
+@Rule("thinking-missing", "on-rejection", assumes=None, errors={THINKING_EXPECTED: _turn_rejected})
 def thinking_missing(draft: Draft, facts: Facts) -> Changes:
     """Thinking is on, and the open tool turn does not start with reasoning.
 
@@ -150,7 +150,7 @@ def _row(setting: str, *tests: Callable[[Any], bool], with_thinking: bool = Fals
 _NOT_BOTH = "`temperature` and `top_p` cannot both be specified"
 
 
-@rule(
+@Rule(
     "sampling",
     "on-rejection",
     assumes=None,
@@ -196,7 +196,7 @@ def sampling(draft: Draft, facts: Facts) -> Changes:
 _STOP_SEQUENCES = Unwanted((_CONFIG, "stopSequences"))
 
 
-@rule(
+@Rule(
     "stop-sequences",
     "off",
     only="converse",
@@ -223,7 +223,7 @@ def _setting_named(rejection: Rejection) -> Iterator[Unwanted]:
         yield Unwanted(place)
 
 
-@rule(
+@Rule(
     "unknown-setting",
     "off",
     assumes=None,
@@ -247,7 +247,7 @@ def unknown_setting(draft: Draft, facts: Facts) -> Changes:
         yield from _turn_thinking_off(draft, "as the model does not know it")
 
 
-@rule(
+@Rule(
     "max-tokens",
     "on-rejection",
     assumes=None,
@@ -298,7 +298,7 @@ def _forced_with_thinking(rejection: Rejection) -> Iterator[Answer]:
     yield Answer((Forced("any", thinking), Forced("tool", thinking)))
 
 
-@rule(
+@Rule(
     "forced-tool-choice",
     "off",
     assumes=(Forced("any"), Forced("tool")),

@@ -20,7 +20,7 @@ from .._request.scan import is_json
 from .._request.values import Keys, dig, with_value
 from .errors import ANY_ERROR
 from .helpers.texts import NO_OUTPUT, TOOL_OUTPUT, quote, text_for
-from .rule import Answer, Changes, Facts, Scope, rule
+from .rule import Answer, Changes, Facts, Rule, Scope
 
 NOT_FINITE = "NaN and the infinities"
 
@@ -42,7 +42,7 @@ _DATA_URL = re.compile(rb"\s*data:[^,]{0,200};base64,")
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
-@rule(
+@Rule(
     "tool-role",
     "always",
     is_forbidden=True,
@@ -63,7 +63,7 @@ def tool_role(draft: Draft, facts: Facts) -> Changes:
             yield turn, "sent a message from a tool as the user's"
 
 
-@rule("null-field", "always", only="converse", errors=[])
+@Rule("null-field", "always", only="converse", errors=[])
 def null_field(draft: Draft, facts: Facts) -> Changes:
     """A block is `{}` or `SDK_UNKNOWN_MEMBER`, or has `None` for an optional field or another kind.
 
@@ -132,7 +132,7 @@ def _without_nulls(value: Any, keep: tuple[str, ...] = ()) -> Any:
     return value if is_same else fields
 
 
-@rule(
+@Rule(
     "reasoning-delta",
     "always",
     only="converse",
@@ -149,7 +149,7 @@ def reasoning_delta(draft: Draft, facts: Facts) -> Changes:
             yield block, "wrapped a stream's reasoning in reasoningText"
 
 
-@rule(
+@Rule(
     "missing-field",
     "always",
     errors=["thinking.thinking: Field required"],
@@ -179,7 +179,7 @@ def missing_field(draft: Draft, facts: Facts) -> Changes:
                 yield block, "dropped reasoning that holds nothing"
 
 
-@rule(
+@Rule(
     "json-value",
     "always",
     only="converse",
@@ -256,7 +256,7 @@ def _number(value: Decimal) -> int | float | str:
     return int(value) if is_whole else str(value)
 
 
-@rule("blob", "always", only="converse", errors=[])
+@Rule("blob", "always", only="converse", errors=[])
 def blob(draft: Draft, facts: Facts) -> Changes:
     """A blob is DynamoDB's `Binary`, or base64 text or a `data:` URL that would be encoded twice.
 

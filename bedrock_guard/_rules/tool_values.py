@@ -16,7 +16,7 @@ from .errors import BAD_JSON
 from .helpers.exchanges import exchanges, ids
 from .helpers.names import digest, hashed, hashed_id, underscored, unused
 from .helpers.texts import REPORTED_ERROR, text_for
-from .rule import PLAIN, RUN, Answer, Changes, Facts, rule
+from .rule import PLAIN, RUN, Answer, Changes, Facts, Rule
 from .tools import CONVERSE_NAMES, declared_names
 
 BAD_INPUT = "The format of the value at ...toolUse.input is invalid"
@@ -30,7 +30,7 @@ _LONE_SURROGATE = re.compile(
 )
 
 
-@rule(
+@Rule(
     "tool-name",
     "always",
     is_forbidden=True,
@@ -63,7 +63,7 @@ def tool_name(draft: Draft, facts: Facts) -> Changes:
         yield call, "made the name of a past tool call valid"
 
 
-@rule(
+@Rule(
     "tool-use-id",
     "always",
     is_forbidden=True,
@@ -77,7 +77,7 @@ def tool_use_id(draft: Draft, facts: Facts) -> Changes:
     return _replace_ids(draft, draft.format.limits.is_tool_id, hashed_id)
 
 
-@rule(
+@Rule(
     "narrow-tool-use-id",
     "on-rejection",
     only="converse",
@@ -113,7 +113,7 @@ def _replace_ids(
             block.update(toolUseId=new_ids[old])
 
 
-@rule(
+@Rule(
     "tool-input",
     "always",
     errors=[
@@ -158,7 +158,7 @@ _parse_exactly = json.JSONDecoder(
 ).decode
 
 
-@rule(
+@Rule(
     "empty-key",
     "on-rejection",
     only="converse",
@@ -184,7 +184,7 @@ def empty_key(draft: Draft, facts: Facts) -> Changes:
             yield block, "renamed a blank key"
 
 
-@rule(
+@Rule(
     "result-status",
     "on-rejection",
     only="converse",
@@ -203,7 +203,7 @@ def result_status(draft: Draft, facts: Facts) -> Changes:
             yield result, "omitted a tool result's status"
 
 
-@rule(
+@Rule(
     "lone-surrogate",
     "on-rejection",
     errors=[

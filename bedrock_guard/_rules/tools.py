@@ -9,7 +9,7 @@ from .._request.draft import Draft
 from .._request.limits import is_tool_name
 from .._request.values import dig, plain_text, with_value, without
 from .helpers.names import hashed, unused
-from .rule import RUN, Changes, Facts, NotRepaired, rule
+from .rule import RUN, Changes, Facts, NotRepaired, Rule
 from .settings import forced_choice
 
 EMPTY_TOOL_LIST = "toolConfig.tools' failed to satisfy constraint"
@@ -30,7 +30,7 @@ def declared_names(draft: Draft) -> set[str]:
     return {name for name in names if isinstance(name, str)}
 
 
-@rule(
+@Rule(
     "tool-spec",
     "always",
     assumes=(EMPTY_TOOL_LIST,),
@@ -97,7 +97,7 @@ def _complete(spec: Block, needs_description: bool) -> Iterator[str]:
         spec.update(inputSchema={**spec.body["inputSchema"], "json": schema})
 
 
-@rule(
+@Rule(
     "tool-spec-name",
     "always",
     is_forbidden=True,
