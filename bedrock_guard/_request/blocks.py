@@ -1,6 +1,6 @@
 """Editable copies of the caller's messages and blocks, each with its original path."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -102,6 +102,22 @@ class Turn:
 
     def is_empty(self) -> bool:
         return all(block.kind == "cachePoint" for block in self.blocks)
+
+    def parted(self, goes_first: Callable[[Block], bool]) -> tuple[list[Block], list[Block]]:
+        """The blocks in two groups. A cache point stays with the block before it."""
+        first: list[Block] = []
+        rest: list[Block] = []
+        group = first
+        for block in self.blocks:
+            if block.kind != "cachePoint":
+                group = first if goes_first(block) else rest
+            group.append(block)
+        return first, rest
+
+    def put_answers_first(self, asked: set[object]) -> None:
+        """Claude wants results at the head of their turn, so no repair may put text above them."""
+        answers, rest = self.parted(lambda block: block.kind == "toolResult" and block.id in asked)
+        self.blocks = answers + rest
 
     def replace(self, block: Block, *new: Block) -> None:
         """Put these blocks, or none, in the place of one, inside a result too."""

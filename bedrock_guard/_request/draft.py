@@ -5,6 +5,7 @@ user's answer, so it holds every call together with its result.
 """
 
 from collections.abc import Callable, Collection, Container, Iterable
+from itertools import groupby
 from operator import is_
 from typing import Any
 
@@ -101,6 +102,20 @@ class Draft:
 
     def after(self, turn: Turn) -> Turn | None:
         return self._beside(self._place(turn), +1)
+
+    def runs(self, role: str) -> list[list[Turn]]:
+        """The adjacent messages of one role, which Bedrock reads as one turn."""
+        grouped = groupby(self.messages(), lambda turn: turn.role)
+        return [list(run) for found, run in grouped if found == role]
+
+    def work_in_hand(self) -> list[Turn]:
+        """The open tool turn: the messages since the user last spoke, other than with results."""
+        turns = []
+        turn = self.last()
+        while turn and not (turn.role == USER and not turn.of("toolResult")):
+            turns.append(turn)
+            turn = self.before(turn)
+        return turns[::-1]
 
     def starts_with(self, turn: Turn) -> bool:
         return self._items[0] is turn

@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from .._request.blocks import Block
-from .._request.draft import Draft, Found
 from .._request.files import ATTACHMENTS, bytes_of, size_of
-from .errors import Rejection
 from .helpers import pictures
 from .helpers.markers import Reason, as_text, removable, take_out
 from .helpers.question import last_reply
 from .helpers.texts import RESIZED, text_for
-from .rule import Answer, Changes, Facts, Reading, Rule, Scope
+from .rule import Answer, Changes, Draft, Facts, Found, Reading, Rejection, Rule, Scope
 
 LARGEST_BODY = 25_000_000  # bytes
 

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from .._request.blocks import ASSISTANT, SPEAKERS, SYSTEM_PROMPT, USER, Block, Turn
-from .._request.draft import Draft
 from .._request.files import ATTACHMENTS
 from .._request.values import dig, is_managed_prompt
 from .helpers.exchanges import awaited_calls, server_ids
 from .helpers.question import TURNS_IN_A_LOOP, prefill, wants_a_label
 from .helpers.texts import CONTINUE, DOCUMENT_ATTACHED, NO_OUTPUT, START, text_for
 from .reasoning import is_signed
-from .rule import RUN, Answer, Changes, Facts, Reading, Rule, Unrepairable
+from .rule import RUN, Answer, Changes, Draft, Facts, Reading, Rule, Unrepairable
 
 _IS_BLANK = "The text field in the ContentBlock object at ... is blank"
 _IS_EMPTY = "text content blocks must be non-empty"

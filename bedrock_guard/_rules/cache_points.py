@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._request.blocks import LISTS, SPEAKERS, TOOLS, Block, Turn
-from .._request.draft import Draft, Found
 from .._request.limits import can_be_cached
-from .errors import Rejection
 from .layout import is_non_pdf_document
-from .rule import Answer, Changes, Facts, Rule, drop_each
+from .rule import Answer, Changes, Draft, Facts, Found, Rejection, Rule, drop_each
 
 # Facts: where the model takes no cache point.
 ANYWHERE = "anywhere"

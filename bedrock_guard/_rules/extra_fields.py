@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .._request.blocks import SYSTEM_PROMPT, TOOLS, Block
-from .._request.draft import Draft
 from .._request.values import dig, without
-from .errors import Rejection
-from .rule import Changes, Facts, Rule
+from .rule import Changes, Draft, Facts, Rejection, Rule
 
 _LEFT_BY_STREAMS = {"index", "partial_json", "parsed_output"}
 # Without one of these, or a document's `citations`, the model would answer another question.

@@ -4,13 +4,12 @@ import re
 import unicodedata
 from typing import Any
 
-from .._request.draft import Draft
 from .._request.files import HEAD_LENGTH, IMAGE_FORMATS, bytes_of, file_type
 from .._request.limits import DOCUMENT_CHARACTERS, DOCUMENT_NAME_LENGTH, is_document_name
 from .._request.values import dig, plain_text
 from .errors import WRONG_IMAGE_LABEL, WRONG_IMAGE_TYPE
 from .helpers.texts import REAL_NAME, quote_in_label, text_for
-from .rule import Changes, Facts, Rule
+from .rule import Changes, Draft, Facts, Rule
 
 _GUARDRAIL_FORMATS = ("png", "jpeg")
 _LATIN_LETTER = re.compile(r"LATIN (SMALL|CAPITAL) (?:\w+ )+?([A-Z]{1,2})\b")

@@ -3,32 +3,14 @@
 from itertools import dropwhile, takewhile
 
 from .._request.blocks import ASSISTANT, SPEAKERS, USER, Block
-from .._request.draft import Draft
 from .._request.files import ATTACHMENTS
 from .._request.values import dig, is_managed_prompt
 from .errors import LAST_TURN, NO_RESULT_AFTER_CALL, PREFILL, THINKING_EXPECTED
-from .helpers.exchanges import (
-    Side,
-    awaited_calls,
-    exchanges,
-    gather_answers,
-    ids,
-    open_turn,
-    parted,
-    put_answers_first,
-    runs,
-)
+from .helpers import texts
+from .helpers.exchanges import Side, awaited_calls, exchanges, gather_answers, ids
 from .helpers.question import is_in_a_loop, prefill
-from .helpers.texts import (
-    CONTINUE,
-    MOVED_FROM_RESULT,
-    RESULTS_RECEIVED,
-    SAID_WITH_CALL,
-    START,
-    quote,
-    text_for,
-)
-from .rule import PLAIN, Answer, Changes, Facts, Rule, Scope
+from .helpers.texts import quote, text_for
+from .rule import PLAIN, Answer, Changes, Draft, Facts, Rule, Scope
 
 IMAGE_IN_RESULT = "This model doesn't support the image field for user messages"
 MEDIA_IN_ERROR = "all content must be type `text` if `is_error` is true"
@@ -61,8 +43,8 @@ def leading_assistant(draft: Draft, facts: Facts) -> Changes:
     for first in draft.messages()[:1]:
         is_leading = first.role == ASSISTANT and draft.starts_with(first)
         if is_leading and not is_managed_prompt(draft.fields):
-            draft.add(None, USER, [Block("text", START, first.path)])
-            yield first, f"put a user message {START} before the assistant's"
+            draft.add(None, USER, [Block("text", texts.START, first.path)])
+            yield first, f"put a user message {texts.START} before the assistant's"
 
 
 @Rule(
@@ -94,7 +76,7 @@ def result_image(draft: Draft, facts: Facts) -> Changes:
         results, moved = draft.find("toolResult", turns=answering), []
         for turn, result in results:
             for part in [part for part in result.parts if is_refused(part, result)]:
-                turn.replace(part, text_for(part, MOVED_FROM_RESULT.format(part.kind)))
+                turn.replace(part, text_for(part, texts.MOVED_FROM_RESULT.format(part.kind)))
                 moved.append(part)
                 yield part, "moved an attachment out of a tool result"
         if moved:
@@ -122,7 +104,7 @@ def trailing_assistant(draft: Draft, facts: Facts) -> Changes:
     if not last or last.role != ASSISTANT or prefill(draft) or is_in_a_loop(draft):
         return
     if facts != {PREFILL_WITH_TOOLS} or draft.tools.blocks:
-        draft.add(last, USER, [Block("text", CONTINUE, last.path)])
+        draft.add(last, USER, [Block("text", texts.CONTINUE, last.path)])
         yield last, "put a user message [continue] after the assistant's"
 
 
@@ -156,7 +138,7 @@ def reasoning_only_turn(draft: Draft, facts: Facts) -> Changes:
     That turn is dropped. Where the error is about the final block, a turn that has other content
     loses only the reasoning that ends it.
     """
-    for run in runs(draft, ASSISTANT):
+    for run in draft.runs(ASSISTANT):
         found = [(turn, block) for turn in run for block in turn.blocks if not block.says_nothing()]
         ending = list(takewhile(lambda each: each[1].kind == "reasoningContent", reversed(found)))
         if REASONING_LAST in facts or len(ending) == len(found):
@@ -180,8 +162,8 @@ def reasoning_first(draft: Draft, facts: Facts) -> Changes:
     That content moves behind the first reasoning block. A `compaction` block stays ahead, as Claude
     ignores all that comes before one.
     """
-    in_hand = set(open_turn(draft))
-    for run in runs(draft, ASSISTANT):
+    in_hand = set(draft.work_in_hand())
+    for run in draft.runs(ASSISTANT):
         if REASONING_NOT_FIRST in facts or run[0] in in_hand:
             yield from _put_reasoning_first(draft, run)
 
@@ -222,7 +204,7 @@ def results_first(draft: Draft, facts: Facts) -> Changes:
         late = dropwhile(_goes_with_results, (b for turn in answering for b in turn.blocks))
         if asked and any(block.kind == "toolResult" and block.id in asked for block in late):
             gather_answers(draft, answering, asked)
-            put_answers_first(answering[0], asked)
+            answering[0].put_answers_first(asked)
             yield answering[0], "moved the tool results to the start of the message"
 
 
@@ -243,15 +225,15 @@ def content_beside_result(draft: Draft, facts: Facts) -> Changes:
     An assistant turn `[tool results received]` is put between the results and the rest. Two user
     messages would not do, because Bedrock merges them.
     """
-    for run in runs(draft, USER):
+    for run in draft.runs(USER):
         turn = run[0]
         beside = [block for each in run for block in each.blocks if not _goes_with_results(block)]
         if not (beside and turn.of("toolResult")):
             continue
         if BESIDE_RESULT not in facts and not any(map(is_non_pdf_document, beside)):
             continue
-        turn.blocks, rest = parted(turn, lambda block: block.kind == "toolResult")
-        divider = draft.add(turn, ASSISTANT, [Block("text", RESULTS_RECEIVED, turn.path)])
+        turn.blocks, rest = turn.parted(lambda block: block.kind == "toolResult")
+        divider = draft.add(turn, ASSISTANT, [Block("text", texts.RESULTS_RECEIVED, turn.path)])
         if rest:
             draft.add(divider, USER, rest)
         yield beside[0], "moved the content beside tool results to a turn of its own"
@@ -283,7 +265,7 @@ def text_beside_call(draft: Draft, facts: Facts) -> Changes:
                 continue
             turn.replace(block)
             if (words := _words(block)).strip():
-                said.append(text_for(block, f"{SAID_WITH_CALL} {quote(words, block)}"))
+                said.append(text_for(block, f"{texts.SAID_WITH_CALL} {quote(words, block)}"))
             yield block, "moved the assistant's text from beside its calls to their result"
         results[0].parts = [*said, *results[0].parts]
 
@@ -312,10 +294,10 @@ def result_parts(draft: Draft, facts: Facts) -> Changes:
                 for part in result.parts
             ]
             yield result, "sent a tool result's JSON as text"
-        texts = [part for part in result.parts if part.kind == "text" and part.body]
-        if len(texts) > 1:
-            texts[0].body = "\n".join(str(part.body) for part in texts)
-            joined = set(texts[1:])
+        text_parts = [part for part in result.parts if part.kind == "text" and part.body]
+        if len(text_parts) > 1:
+            text_parts[0].body = "\n".join(str(part.body) for part in text_parts)
+            joined = set(text_parts[1:])
             result.parts = [part for part in result.parts if part not in joined]
             yield result, "joined the texts of a tool result"
 
@@ -333,7 +315,7 @@ def alternating_roles(draft: Draft, facts: Facts) -> Changes:
     """
     apart = prefill(draft)
     for role in (ASSISTANT,) if facts == {PREFILL} else SPEAKERS:
-        for first, *others in runs(draft, role):
+        for first, *others in draft.runs(role):
             for turn in takewhile(lambda each: each is not apart, others):
                 draft.merge(first, turn)
                 yield turn, "merged a message into the one before it"

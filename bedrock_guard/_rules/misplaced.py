@@ -1,15 +1,14 @@
 """Blocks and messages that stand where a model cannot take them."""
 
 from .._request.blocks import ASSISTANT, SPEAKERS, USER, Block, Turn
-from .._request.draft import Draft
 from .._request.files import ATTACHMENTS
 from .._request.values import dig, is_managed_prompt, with_value
 from .errors import BAD_JSON, LAST_TURN, USER_REASONING
 from .helpers import texts
-from .helpers.exchanges import exchanges, ids, put_answers_first, runs
+from .helpers.exchanges import exchanges, ids
 from .helpers.question import is_in_a_loop, prefill
 from .helpers.texts import give_to_user, quote, text_for, turn_into_text
-from .rule import PLAIN, RUN, Answer, Changes, Facts, Rule, Scope
+from .rule import PLAIN, RUN, Answer, Changes, Draft, Facts, Rule, Scope
 from .tools import declared_names
 
 NULL_JSON = "a result whose json is null"
@@ -64,7 +63,7 @@ def misplaced_block(draft: Draft, facts: Facts) -> Changes:
         for turn in answering:
             if calls := turn.of("toolUse"):
                 turn_into_text(draft, turn, calls)
-                put_answers_first(turn, asked)
+                turn.put_answers_first(asked)
             for call in calls:
                 yield call, "wrote a tool call in a user message as text"
             for block in turn.of("reasoningContent"):
@@ -146,7 +145,7 @@ def assistant_image(draft: Draft, facts: Facts) -> Changes:
     """
     kinds = ATTACHMENTS if PLAIN in facts else ("image",)
     must_stay_last = draft.last() if is_in_a_loop(draft) else prefill(draft)
-    for run in runs(draft, ASSISTANT):
+    for run in draft.runs(ASSISTANT):
         found = [each for each in draft.find(*kinds, turns=run) if not each[1].in_result]
         if not found or must_stay_last in run:
             continue

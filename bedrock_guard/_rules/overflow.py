@@ -7,14 +7,12 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
 from .._request.blocks import ASSISTANT, USER, Block, Turn
-from .._request.draft import Draft
 from .._request.files import ATTACHMENTS, TEXT_FORMATS, size_of
 from .attachment_limits import LARGEST_BODY, Most, fewer_bytes, take_out_surplus
-from .errors import Rejection
 from .helpers.markers import Reason, removable, take_out
 from .helpers.question import has_citations, max_tokens_of
 from .helpers.texts import SHORTENED, TURNS_REMOVED, quote, text_for
-from .rule import Answer, Changes, Facts, Rule, Scope
+from .rule import Answer, Changes, Draft, Facts, Rejection, Rule, Scope
 from .settings import SMALLEST_BUDGET, lower_max_tokens, thinking_places
 
 _SHARE_OF_WINDOW = 0.75  # the rest is for turns to come

@@ -5,29 +5,38 @@ from collections.abc import Callable
 from itertools import pairwise, takewhile
 
 from .._request.blocks import USER, Block, Turn
-from .._request.draft import Draft
 from .errors import NO_RESULT_AFTER_CALL
-from .helpers.exchanges import (
-    Side,
-    awaited_calls,
-    blocks_of,
-    exchanges,
-    gather_answers,
-    ids,
-    put_answers_first,
-    server_ids,
-    unpaired,
-)
+from .helpers.exchanges import Side, awaited_calls, exchanges, gather_answers, ids, server_ids
 from .helpers.names import hashed_id, unused
 from .helpers.question import prefill
 from .helpers.texts import NO_OUTPUT, NO_RESULT, text_for, turn_into_text
-from .rule import RUN, Changes, Facts, Rule
+from .rule import RUN, Changes, Draft, Facts, Rule
 
 ONE_ID_IN_TWO_TURNS = "`tool_use` ids must be unique"
 UNFINISHED_SERVER_CALL = "a call that Bedrock ran itself, with no result"
 
 _EXPECTED_RESULTS = "Expected toolResult blocks at ... for the following Ids"
 _TOO_MANY_RESULTS = "The number of toolResult blocks at ... exceeds the number of toolUse blocks"
+
+
+def _unpaired(draft: Draft) -> list[tuple[Side, Side]]:
+    """The exchanges whose results do not answer their calls one to one."""
+    return [exchange for exchange in exchanges(draft) if not _is_paired(*exchange)]
+
+
+def _is_paired(asking: Side, answering: Side) -> bool:
+    awaited = set()
+    for turn in asking + answering:
+        for block in turn.blocks:
+            if block.kind == "toolUse":
+                if block.id in awaited:
+                    return False
+                awaited.add(block.id)
+            elif block.kind == "toolResult":
+                if turn.role != USER or block.id not in awaited:
+                    return False
+                awaited.remove(block.id)
+    return not awaited
 
 
 @Rule("split-results", "always", only="converse", errors=[_EXPECTED_RESULTS, _TOO_MANY_RESULTS])
@@ -51,7 +60,7 @@ def _adjacent(side: Side, step: Callable[[Turn], Turn | None]) -> Side:
 def _gather(draft: Draft, asking: Side, answering: Side) -> Changes:
     # A result goes to the latest call with its id. Earlier messages that get none stay apart:
     # they went out that way before the model's reply followed them.
-    unclaimed = Counter(result.id for result in blocks_of(answering, "toolResult"))
+    unclaimed = Counter(ids(answering, "toolResult"))
     first = len(asking)
     for index in reversed(range(len(asking))):
         for call in asking[index].of("toolUse"):
@@ -87,7 +96,7 @@ def duplicate_tool_id(draft: Draft, facts: Facts) -> Changes:
         uses: Counter[object] = Counter()
         for asking, answering in exchanges(draft):
             yield from _make_unique(draft, asking, answering, uses)
-    for asking, answering in unpaired(draft):
+    for asking, answering in _unpaired(draft):
         calls, results = ids(asking, "toolUse"), ids(asking + answering, "toolResult")
         if len(set(calls)) < len(calls) or len(set(results)) < len(results):
             yield from _make_unique(draft, asking, answering, Counter())
@@ -96,7 +105,7 @@ def duplicate_tool_id(draft: Draft, facts: Facts) -> Changes:
 def _make_unique(draft: Draft, asking: Side, answering: Side, uses: Counter[object]) -> Changes:
     taken = set(ids(asking, "toolUse"))
     new_ids: dict[object, list[object]] = {}
-    for call in blocks_of(asking, "toolUse"):
+    for call in [call for turn in asking for call in turn.of("toolUse")]:
         old = call.id
         uses[old] += 1
         if uses[old] > 1:
@@ -157,7 +166,7 @@ def unanswered_call(draft: Draft, facts: Facts) -> Changes:
     call's own message is moved instead. A call that Bedrock ran itself, and that was cut off before
     its result, becomes labelled text once Bedrock has rejected it.
     """
-    for asking, answering in unpaired(draft):
+    for asking, answering in _unpaired(draft):
         answered = set(ids(answering, "toolResult"))
         misfiled = {block.id: (turn, block) for turn in asking for block in turn.of("toolResult")}
         if UNFINISHED_SERVER_CALL in facts:
@@ -213,7 +222,7 @@ def orphan_result(draft: Draft, facts: Facts) -> Changes:
     The result becomes labelled text in the same turn, after any real results. Its images, videos
     and documents follow it, in a user turn. All else stays inside the label.
     """
-    for asking, answering in unpaired(draft):
+    for asking, answering in _unpaired(draft):
         asked = set(ids(asking, "toolUse"))
         for side, expected in ((answering, asked), (asking, server_ids(asking))):
             for turn in side:
@@ -221,6 +230,6 @@ def orphan_result(draft: Draft, facts: Facts) -> Changes:
                 if orphans:
                     turn_into_text(draft, turn, orphans)
                     if turn.role == USER:
-                        put_answers_first(turn, asked)
+                        turn.put_answers_first(asked)
                 for result in orphans:
                     yield result, "wrote a tool result that has no call as text"

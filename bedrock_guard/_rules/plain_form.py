@@ -3,10 +3,9 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from .._request.draft import Draft
 from .._request.values import Json
 from . import blanks, cache_points, layout, misplaced, pairing, reasoning, tool_values
-from .rule import PLAIN, Changes, Facts, Rule
+from .rule import PLAIN, Changes, Draft, Facts, Rule
 
 
 class Step(NamedTuple):

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._request.blocks import Block
-from .._request.draft import Draft
 from .._request.values import dig, without
-from .errors import USER_REASONING, Rejection
-from .helpers.exchanges import open_turn
-from .rule import Answer, Changes, Facts, Rule, Scope, drop_each
+from .errors import USER_REASONING
+from .rule import Answer, Changes, Draft, Facts, Rejection, Rule, Scope, drop_each
 
 _KIND = "reasoningContent"
 _NO_SIGNATURE = "doesn't support the reasoningContent.reasoningText.signature field"
@@ -81,7 +79,7 @@ def unsigned_reasoning(draft: Draft, facts: Facts) -> Changes:
 def _stale_in_steps(rejection: Rejection) -> Iterator[Answer]:
     sent = rejection.sent
     signed = [(turn, block) for turn, block in sent.find(_KIND) if is_signed(block)]
-    in_hand = set(open_turn(sent))
+    in_hand = set(sent.work_in_hand())
     # If the next message is named as well, naming them one by one could take any number of sends.
     named = [] if rejection.earlier else list(filter(is_signed, rejection.named_message(_KIND)))
     closed = [block for turn, block in signed if turn not in in_hand]

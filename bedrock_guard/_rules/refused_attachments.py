@@ -6,15 +6,14 @@ from io import BytesIO
 from zipfile import BadZipFile, ZipFile
 
 from .._request.blocks import Block
-from .._request.draft import Draft, Found
 from .._request.files import ATTACHMENTS, IMAGE_FORMATS, TEXT_FORMATS, bytes_of, file_type, size_of
 from .._request.identity import Fingerprint, fingerprint, size_in_fingerprint
 from .._request.values import dig
-from .errors import IMAGE_TOO_WIDE, WRONG_IMAGE_LABEL, WRONG_IMAGE_TYPE, Rejection
+from .errors import IMAGE_TOO_WIDE, WRONG_IMAGE_LABEL, WRONG_IMAGE_TYPE
 from .helpers import pictures
 from .helpers.markers import Reason, decoded, removable, take_out, text_of
 from .helpers.question import last_reply
-from .rule import Answer, Changes, Facts, Reading, Rule, Scope
+from .rule import Answer, Changes, Draft, Facts, Found, Reading, Rejection, Rule, Scope
 
 _DOCUMENT_FORMATS = ("pdf", "doc", "docx", "xls", "xlsx", *TEXT_FORMATS)
 _OTHER_BINARY_FORMATS = (

@@ -1,4 +1,4 @@
-"""What a rule is."""
+"""What a rule is. The rules take from here all the names in their own signatures."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -6,9 +6,10 @@ from enum import Enum, auto
 from typing import Any, Literal, NamedTuple
 
 from .._request.blocks import Block, Turn
-from .._request.draft import Draft, Found
+from .._request.draft import Draft as Draft
+from .._request.draft import Found as Found
 from .._request.format import Format
-from .errors import Rejection
+from .errors import Rejection as Rejection
 
 Timing = Literal["always", "on-rejection", "off"]
 # What rejections have shown: wordings, numbers and small records. Never request content.

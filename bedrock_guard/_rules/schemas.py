@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
-from .._request.draft import Draft
 from .._request.values import Json, dig, rewrite, without
-from .errors import Rejection
 from .helpers.texts import MUST_MATCH, quote
-from .rule import Changes, Facts, Rule
+from .rule import Changes, Draft, Facts, Rejection, Rule
 
 ANY_STRICT = "strict, on any tool"
 

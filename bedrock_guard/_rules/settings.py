@@ -4,12 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, SupportsFloat
 
 from .._request.blocks import ASSISTANT
-from .._request.draft import Draft
 from .._request.values import Keys, dig, without
-from .errors import THINKING_EXPECTED, Rejection
-from .helpers.exchanges import open_turn
+from .errors import THINKING_EXPECTED
 from .helpers.question import max_tokens_of, prefill
-from .rule import Answer, Changes, Facts, Reading, Rule, Scope
+from .rule import Answer, Changes, Draft, Facts, Reading, Rejection, Rule, Scope
 
 SMALLEST_BUDGET = 1024  # for thinking
 
@@ -55,7 +53,7 @@ class BareTurn(NamedTuple):
 
 
 def _bare_turn(draft: Draft) -> BareTurn | None:
-    turns = [turn for turn in open_turn(draft) if not turn.is_empty()]
+    turns = [turn for turn in draft.work_in_hand() if not turn.is_empty()]
     firsts = [turn.blocks[0] for turn in turns if turn.role == ASSISTANT]
     thinks = [block.kind == "reasoningContent" for block in firsts]
     if all(thinks):

@@ -14,13 +14,12 @@ from uuid import UUID
 
 from .._request import exact_json
 from .._request.blocks import TOOLS, USER, Block, with_parts
-from .._request.draft import Draft
 from .._request.files import ATTACHMENTS, HEAD_LENGTH, TEXT_FORMATS, file_type
 from .._request.scan import is_json
 from .._request.values import Keys, dig, with_value
 from .errors import ANY_ERROR
 from .helpers.texts import NO_OUTPUT, TOOL_OUTPUT, quote, text_for
-from .rule import Answer, Changes, Facts, Rule, Scope
+from .rule import Answer, Changes, Draft, Facts, Rule, Scope
 
 NOT_FINITE = "NaN and the infinities"
 

@@ -7,7 +7,6 @@ from math import isfinite
 from typing import Any
 
 from .._request.blocks import TOOLS
-from .._request.draft import Draft
 from .._request.exact_json import distinct_fields, read_number
 from .._request.files import ATTACHMENTS
 from .._request.limits import NAME_LENGTH, is_tool_name
@@ -16,7 +15,7 @@ from .errors import BAD_JSON
 from .helpers.exchanges import exchanges, ids
 from .helpers.names import digest, hashed, hashed_id, underscored, unused
 from .helpers.texts import REPORTED_ERROR, text_for
-from .rule import PLAIN, RUN, Answer, Changes, Facts, Rule
+from .rule import PLAIN, RUN, Answer, Changes, Draft, Facts, Rule
 from .tools import CONVERSE_NAMES, declared_names
 
 BAD_INPUT = "The format of the value at ...toolUse.input is invalid"

@@ -5,11 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 from .._request.blocks import TOOLS, Block, Turn
-from .._request.draft import Draft
 from .._request.limits import is_tool_name
 from .._request.values import dig, plain_text, with_value, without
 from .helpers.names import hashed, unused
-from .rule import RUN, Changes, Facts, NotRepaired, Rule
+from .rule import RUN, Changes, Draft, Facts, NotRepaired, Rule
 from .settings import forced_choice
 
 EMPTY_TOOL_LIST = "toolConfig.tools' failed to satisfy constraint"

@@ -1,31 +1,21 @@
-"""Finds a turn's neighbours: runs of one role, and the turns that ask and answer."""
-
-from collections.abc import Callable
-from itertools import groupby
+"""Finds the turns that make calls, and the turns that answer them."""
 
 from ..._request.blocks import ASSISTANT, USER, Block, Turn
 from ..._request.draft import Draft
 
 Side = list[Turn]
-# The assistant's side and the user's side of one round of calls. Either may be empty.
-Exchange = tuple[Side, Side]
 
 
-def runs(draft: Draft, role: str) -> list[Side]:
-    """The adjacent messages of one role, which Bedrock reads as one turn."""
-    grouped = groupby(draft.messages(), lambda turn: turn.role)
-    return [list(run) for found, run in grouped if found == role]
+def exchanges(draft: Draft, joined: bool = False) -> list[tuple[Side, Side]]:
+    """The assistant's side and the user's side of each round of calls. Either may be empty.
 
-
-def exchanges(draft: Draft, joined: bool = False) -> list[Exchange]:
-    """A side is one message. In an Anthropic body, or if `joined`, it is a whole run of them.
-
+    A side is one message. In an Anthropic body, or if `joined`, it is a whole run of them.
     Messages of other roles do not part a call from its result.
     """
     joined = joined or draft.format.is_anthropic
     asking: Side = []
     answering: Side = []
-    found: list[Exchange] = []
+    found: list[tuple[Side, Side]] = []
     for turn in draft.turns():
         if turn.role == ASSISTANT:
             if not (joined and asking and not answering):
@@ -38,62 +28,20 @@ def exchanges(draft: Draft, joined: bool = False) -> list[Exchange]:
     return found
 
 
-def unpaired(draft: Draft) -> list[Exchange]:
-    """The exchanges whose results do not answer their calls one to one."""
-    return [exchange for exchange in exchanges(draft) if not _is_paired(*exchange)]
-
-
-def _is_paired(asking: Side, answering: Side) -> bool:
-    awaited = set()
-    for turn in asking + answering:
-        for block in turn.blocks:
-            if block.kind == "toolUse":
-                if block.id in awaited:
-                    return False
-                awaited.add(block.id)
-            elif block.kind == "toolResult":
-                if turn.role != USER or block.id not in awaited:
-                    return False
-                awaited.remove(block.id)
-    return not awaited
-
-
-def blocks_of(side: Side, kind: str) -> list[Block]:
-    return [block for turn in side for block in turn.blocks if block.kind == kind]
-
-
 def ids(side: Side, kind: str) -> list[object]:
     return [block.id for turn in side for block in turn.blocks if block.kind == kind]
 
 
 def server_ids(side: Side) -> set[object]:
     """The calls that Bedrock ran itself. Their results belong in the assistant's own turn."""
-    blocks = blocks_of(side, "toolUse") + blocks_of(side, "toolResult")
+    blocks = (block for turn in side for block in turn.of("toolUse") + turn.of("toolResult"))
     return {block.id for block in blocks if block.body.get("type")}
 
 
 def awaited_calls(side: Side) -> list[Block]:
     """The calls that the user's side must answer."""
     run_by_server = server_ids(side)
-    return [call for call in blocks_of(side, "toolUse") if call.id not in run_by_server]
-
-
-def put_answers_first(turn: Turn, asked: set[object]) -> None:
-    """Claude wants results at the head of their turn, so no repair may put text above them."""
-    answers, rest = parted(turn, lambda block: block.kind == "toolResult" and block.id in asked)
-    turn.blocks = answers + rest
-
-
-def parted(turn: Turn, goes_first: Callable[[Block], bool]) -> tuple[list[Block], list[Block]]:
-    """A turn's blocks in two groups. A cache point stays with the block before it."""
-    first: list[Block] = []
-    rest: list[Block] = []
-    group = first
-    for block in turn.blocks:
-        if block.kind != "cachePoint":
-            group = first if goes_first(block) else rest
-        group.append(block)
-    return first, rest
+    return [call for turn in side for call in turn.of("toolUse") if call.id not in run_by_server]
 
 
 def gather_answers(draft: Draft, answering: Side, asked: set[object]) -> Side:
@@ -103,15 +51,5 @@ def gather_answers(draft: Draft, answering: Side, asked: set[object]) -> Side:
     for turn in merged:
         draft.merge(answering[0], turn)
     if merged:
-        put_answers_first(answering[0], asked)
+        answering[0].put_answers_first(asked)
     return merged
-
-
-def open_turn(draft: Draft) -> Side:
-    """The messages since the user last spoke, other than to give results: the work in hand."""
-    turns = []
-    turn = draft.last()
-    while turn and not (turn.role == USER and not turn.of("toolResult")):
-        turns.append(turn)
-        turn = draft.before(turn)
-    return turns[::-1]
