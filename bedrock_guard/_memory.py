@@ -46,11 +46,6 @@ class Entry(NamedTuple):
         return self.expires + (MOST_SECONDS if self.seconds else 0)
 
 
-class Recalled(NamedTuple):
-    facts: set[Fact]
-    on_trial: list[Entry]
-
-
 # The keys are cheap to make from a request:
 #   model                           its facts, and which of the other two kinds of key it has
 #   (model, CONVERSATION, glimpse)  conversations whose first messages look alike
@@ -63,20 +58,22 @@ def knows(model: Model) -> bool:
     return bool(_table.get(model)) and any(_entries(model))
 
 
-def recall(model: Model, client: object, draft: Draft) -> Recalled:
-    recalled, betas, now = Recalled(set(), []), _betas(draft), clock()
+def recall(model: Model, client: object, draft: Draft) -> tuple[set[Fact], list[Entry]]:
+    """The facts that apply to this request, and the entries that are on trial."""
+    facts: set[Fact] = set()
+    on_trial, betas, now = [], _betas(draft), clock()
     for entry in _entries(model):
         if isinstance(entry.subject, Scope):
             for key, found in _matching(model, entry.subject, draft):
                 _keep_while_in_use(key, found.subject, found.facts)
-                recalled.facts.update(found.facts)
+                facts.update(found.facts)
         elif entry.subject in ((betas, None), (betas, client)):
             if entry.expires > now:
-                recalled.facts.update(entry.facts)
+                facts.update(entry.facts)
             else:
-                recalled.on_trial.append(entry)
-    held_back = held_back_by(recalled.facts)
-    return recalled._replace(facts={each for each in recalled.facts if each.rule not in held_back})
+                on_trial.append(entry)
+    held_back = held_back_by(facts)
+    return {each for each in facts if each.rule not in held_back}, on_trial
 
 
 def learn(model: Model, client: object, draft: Draft, lessons: Iterable[Lesson]) -> None:

@@ -30,9 +30,7 @@ def note(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    text = exact_json.dumps(value, ensure_ascii=False, indent=2)
-    # Half a surrogate pair has no UTF-8 form; this writes it as its JSON escape.
-    sys.stdout.buffer.write(f"{text}\n".encode(errors="backslashreplace"))
+    sys.stdout.buffer.write(exact_json.encoded(value, indent=2) + b"\n")
 
 
 class Listing:

@@ -6,9 +6,8 @@ from mimetypes import types_map
 from typing import Any
 
 from .._request.blocks import Block, Malformed
-from .._request.draft import is_same
 from .._request.files import Base64
-from .._request.values import Json, dig, without
+from .._request.values import Json, dig, is_same, without
 
 # Converse has the first three. The others come from a tool search, or are reasoning in another
 # provider's shape. A `looseValue` is anything in a result that is not a block.

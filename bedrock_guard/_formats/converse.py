@@ -7,12 +7,11 @@ from typing import Any
 from uuid import UUID
 
 from .._request.blocks import SYSTEM_PROMPT, TOOLS, Block, Malformed, Turn, with_parts
-from .._request.draft import is_same
 from .._request.files import ATTACHMENTS
 from .._request.format import Format
 from .._request.limits import CONVERSE_LIMITS
 from .._request.scan import SYSTEM_INDEX, scan
-from .._request.values import Json, dig, without
+from .._request.values import Json, dig, is_same, without
 
 # A call's `input` and a result's `content` are required too, but a rule supplies those.
 REQUIRED_FIELDS: dict[str, set[str]] = {

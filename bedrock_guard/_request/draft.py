@@ -6,14 +6,13 @@ user's answer, so it holds every call together with its result.
 
 from collections.abc import Callable, Collection, Container, Iterable
 from itertools import groupby
-from operator import is_
 from typing import Any
 
 from .blocks import ASSISTANT, LISTS, SPEAKERS, USER, Block, Malformed, Turn
 from .files import CITABLE
 from .format import Format
 from .scan import SYSTEM_INDEX, TOOLS_INDEX
-from .values import Json, Keys, dig, with_value, without
+from .values import Json, Keys, dig, is_same, with_value, without
 
 Found = tuple[Turn, Block]
 
@@ -268,11 +267,6 @@ class Draft:
                 self._last_found = self._items.index(turn, start, stop)
                 return self._last_found
             reach *= 4
-
-
-def is_same(items: list[Any], given: Any) -> bool:
-    """By identity: a repaired value, such as 3 for Decimal(3), can equal the one it replaces."""
-    return given is not None and len(items) == len(given) and all(map(is_, items, given))
 
 
 def _holds(message: Json, kinds: set[str]) -> bool:

@@ -69,14 +69,11 @@ def loads(text: str | bytes | bytearray) -> Any:
     return _decode(text if isinstance(text, str) else text.decode(json.detect_encoding(text)))
 
 
-def dumps(value: Any, **options: Any) -> str:
-    """As on the wire, with blobs in base64."""
-    return _unfenced(json.dumps(value, default=_write_number_or_blob, **options))
-
-
-def encoded(value: Any) -> bytes:
-    """As UTF-8. Half a surrogate pair has no such form, and is written as its JSON escape."""
-    return dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
+def encoded(value: Any, indent: int | None = None) -> bytes:
+    """As on the wire: UTF-8, with blobs in base64."""
+    text = json.dumps(value, default=_write_number_or_blob, ensure_ascii=False, indent=indent)
+    # Half a surrogate pair has no UTF-8 form; this writes it as its JSON escape.
+    return _unfenced(text).encode(errors="backslashreplace")
 
 
 def line(value: Any) -> str:

@@ -1,6 +1,6 @@
 """Reads and copies nested dicts. Nothing here changes its argument."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from operator import is_
 from typing import Any
 
@@ -23,6 +23,11 @@ def with_value(mapping: Json, keys: Keys, value: Any) -> Json:
     """A copy that has `value` at the end of these keys."""
     key, *deeper = keys
     return {**mapping, key: with_value(mapping[key], tuple(deeper), value) if deeper else value}
+
+
+def is_same(items: Collection[Any], given: Any) -> bool:
+    """By identity: a repaired value, such as 3 for Decimal(3), can equal the one it replaces."""
+    return given is not None and len(items) == len(given) and all(map(is_, items, given))
 
 
 def plain_text(text: str) -> str:
@@ -56,11 +61,11 @@ def rewrite(value: Any, in_keys: Callable[[str], str], in_values: Callable[[str]
                 count = clashes[wanted] = clashes.get(wanted, 0) + 1
                 name = f"{wanted}_{count if count > 1 else ''}"
             fields[name] = rewrite(item, in_keys, in_values)
-        is_same = fields.keys() == value.keys() and all(map(is_, fields.values(), value.values()))
-        return value if is_same else fields
+        is_unchanged = fields.keys() == value.keys() and is_same(fields.values(), value.values())
+        return value if is_unchanged else fields
     if isinstance(value, (list, tuple)):
         items = [rewrite(item, in_keys, in_values) for item in value]
-        return value if all(map(is_, items, value)) else items
+        return value if is_same(items, value) else items
     return value
 
 

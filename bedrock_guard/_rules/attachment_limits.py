@@ -22,11 +22,6 @@ _PAGE = re.compile(rb"/Type\s*/Page\b")
 
 
 @dataclass(frozen=True)
-class MaxBytes:
-    limit: int
-
-
-@dataclass(frozen=True)
 class MaxSide:
     limit: int
     spares: int = 0  # it holds only in a request with more images than this
@@ -37,10 +32,8 @@ class MaxSide:
     "on-rejection",
     assumes=None,
     errors={
-        # Both numbers are lengths of base64.
-        "image exceeds ... maximum: <n> bytes > <n> bytes": lambda rejection: [
-            MaxBytes(rejection.numbers[1] // 4 * 3)
-        ],
+        # Both numbers are lengths of base64. The fact is the limit in bytes.
+        "image exceeds ... maximum: <n> bytes > <n> bytes": lambda r: [r.numbers[1] // 4 * 3],
         "exceed max allowed size: <n> pixels": lambda rejection: [MaxSide(*rejection.numbers)],
         "exceed max allowed size for many-image requests: <n> pixels": lambda rejection: [
             MaxSide(rejection.numbers[0], min(_MANY_IMAGES, len(rejection.sent.find("image")) - 1))
@@ -62,7 +55,7 @@ def image_size(draft: Draft, facts: Facts) -> Changes:
         if side.spares > 0:
             yield from _make_way(draft, side)
     images = draft.find("image")
-    max_bytes = min((f.limit for f in facts if isinstance(f, MaxBytes)), default=sys.maxsize)
+    max_bytes = min((fact for fact in facts if isinstance(fact, int)), default=sys.maxsize)
     max_side = min((side.limit for side in sides if len(images) > side.spares), default=None)
     failed = []
     for turn, image in images:

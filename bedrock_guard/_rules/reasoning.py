@@ -20,10 +20,6 @@ class SignedBefore(NamedTuple):
     message: int
 
 
-class Stale(NamedTuple):
-    messages: frozenset[int]  # indices in the caller's request
-
-
 def is_signed(block: Block) -> bool:
     return block.kind == _KIND and bool(
         dig(block.body, "reasoningText", "signature") or block.body.get("redactedContent")
@@ -86,7 +82,7 @@ def _stale_in_steps(rejection: Rejection) -> Iterator[Answer]:
     for blocks in (named, [*named, *closed], [block for _, block in signed]):
         if messages := frozenset(block.message for block in blocks):
             # A signature depends on nothing that comes after it.
-            yield Answer((Stale(messages),), Scope.CONVERSATION, max(messages) + 1)
+            yield Answer((messages,), Scope.CONVERSATION, max(messages) + 1)
 
 
 @Rule(
@@ -112,7 +108,7 @@ def stale_reasoning(draft: Draft, facts: Facts) -> Changes:
     Signed reasoning is dropped in steps: that of the message which the error names, then all but
     that of the open tool turn, then all. Later reasoning and other conversations keep theirs.
     """
-    stale = {index for fact in facts for index in fact.messages}
+    stale = {index for messages in facts for index in messages}  # in the caller's request
     found = draft.find(_KIND, turns=draft.messages_from(stale))
     why = "dropped reasoning whose signature was rejected"
     return drop_each((f for f in found if f[1].message in stale and is_signed(f[1])), why)

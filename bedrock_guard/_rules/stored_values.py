@@ -8,7 +8,6 @@ from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from math import isfinite
-from operator import is_
 from typing import Any, SupportsBytes
 from uuid import UUID
 
@@ -16,7 +15,7 @@ from .._request import exact_json
 from .._request.blocks import TOOLS, USER, Block, with_parts
 from .._request.files import ATTACHMENTS, HEAD_LENGTH, TEXT_FORMATS, file_type
 from .._request.scan import is_json
-from .._request.values import Keys, dig, with_value
+from .._request.values import Keys, dig, is_same, with_value
 from .errors import ANY_ERROR
 from .helpers.texts import NO_OUTPUT, TOOL_OUTPUT, quote, text_for
 from .rule import Answer, Changes, Draft, Facts, Rule, Scope
@@ -119,7 +118,7 @@ def _without_nulls(value: Any, keep: tuple[str, ...] = ()) -> Any:
     if isinstance(value, list):
         items = [_without_nulls(item) for item in value]
         items = [new for new, old in zip(items, value, strict=True) if new or new is old]
-        return value if len(items) == len(value) and all(map(is_, items, value)) else items
+        return value if is_same(items, value) else items
     if not isinstance(value, dict):
         return value
     fields = {}
@@ -127,8 +126,7 @@ def _without_nulls(value: Any, keep: tuple[str, ...] = ()) -> Any:
         new = old if key in keep else _without_nulls(old)
         if key in keep or not (new is None or key == _UNKNOWN or (new == {} and new is not old)):
             fields[key] = new
-    is_same = len(fields) == len(value) and all(map(is_, fields.values(), value.values()))
-    return value if is_same else fields
+    return value if is_same(fields.values(), value.values()) else fields
 
 
 @Rule(
@@ -148,11 +146,7 @@ def reasoning_delta(draft: Draft, facts: Facts) -> Changes:
             yield block, "wrapped a stream's reasoning in reasoningText"
 
 
-@Rule(
-    "missing-field",
-    "always",
-    errors=["thinking.thinking: Field required"],
-)
+@Rule("missing-field", "always", errors=["thinking.thinking: Field required"])
 def missing_field(draft: Draft, facts: Facts) -> Changes:
     """A call has no `input`, reasoning has no `text`, or a result has no `content`.
 
@@ -218,14 +212,14 @@ def _as_json(value: Any, all_numbers: bool) -> Any:
         return str(value)
     if isinstance(value, Mapping):
         fields = {_as_key(key): _as_json(item, all_numbers) for key, item in value.items()}
-        is_same = all(map(is_, (*fields, *fields.values()), (*value, *value.values())))
+        is_unchanged = is_same((*fields, *fields.values()), (*value, *value.values()))
         clashes = len(fields) < len(value)
-        return value if clashes or (is_same and isinstance(value, dict)) else fields
+        return value if clashes or (is_unchanged and isinstance(value, dict)) else fields
     if isinstance(value, (list, tuple, Set)):
         items = [_as_json(item, all_numbers) for item in value]
         if isinstance(value, Set):
             items.sort(key=_place_in_order)
-        return value if isinstance(value, list) and all(map(is_, items, value)) else items
+        return value if isinstance(value, list) and is_same(items, value) else items
     return value
 
 
