@@ -148,7 +148,7 @@ def test_files_as_windows_saves_them(encoding, run):
         (b'[{"role": "user", "content": None}]', "Python repr"),
         (b"```json\n[]\n```\n", "fenced block"),
         (b"Here it is:\n\n```json\n[]\n```\n", "fenced block"),
-        (gzip.compress(b"[]" * 99)[:-9], "cut short"),
+        (gzip.compress(b"[]" * 99, mtime=0)[:-9], "cut short"),
         (b'["caf\xe9"]', "not UTF-8"),
         (b'{"messages": [], "messages": []}', "twice"),
         (b"[" * 101 + b"]" * 101, "nested deeper"),
