@@ -87,7 +87,7 @@ class Search:
                 self.untried[key] = self._attempts(self.plan, key, error, matches)
             return key, next(self.untried[key], None) or self._why_not(key, error, matches)
         except (Malformed, RecursionError):
-            return None, Unhealed(error, Why.NO_SAFE_REPAIR)
+            return (), Unhealed(error, Why.NO_SAFE_REPAIR)
 
     def _why_not(self, key: ErrorKey, error: Error, matches: list[Match]) -> Unhealed:
         known = [match for match in matches if match.wording != ANY_ERROR]
@@ -162,9 +162,11 @@ class Search:
         outcome = repair_request(self.request, plan.knowing(self.facts()))
         return outcome.draft or open_draft(self.request, plan)
 
+    def lessons_in_use(self, but_for: ErrorKey = None) -> list[Lesson]:
+        return [lesson for key, used in self.in_use.items() if key != but_for for lesson in used]
+
     def facts(self, but_for: ErrorKey = None) -> set[Fact]:
-        in_use = (used for key, used in self.in_use.items() if key != but_for)
-        return {fact for used in in_use for lesson in used for fact in lesson.facts}
+        return {fact for lesson in self.lessons_in_use(but_for) for fact in lesson.facts}
 
     def attempt(self, plan: Plan, key: ErrorKey, lessons: tuple[Lesson, ...]) -> Attempt | None:
         facts = self.facts(but_for=key).union(*(each.facts for each in lessons))

@@ -136,7 +136,7 @@ class Healing:
     @property
     def is_in_plain_form(self) -> bool:
         """Whether this call has just found that it needs it."""
-        in_use = (lesson.rule for used in self._search.in_use.values() for lesson in used)
+        in_use = (lesson.rule for lesson in self._search.lessons_in_use())
         return "plain-form" in in_use and not self.is_sending_own
 
     def lessons(self) -> list[Lesson]:
@@ -149,9 +149,7 @@ class Healing:
             shared = max(signed, default=draft.length - 1) + 1
             return [Lesson("", frozenset([held_back]), Scope.CONVERSATION, shared)]
         acted = {"", *self.outcome.counts}
-        needed = (
-            each for used in self._search.in_use.values() for each in used if each.rule in acted
-        )
+        needed = (each for each in self._search.lessons_in_use() if each.rule in acted)
         return list(filter(None, map(self._as_far_as_shown, needed)))
 
     def _as_far_as_shown(self, lesson: Lesson) -> Lesson | None:
