@@ -42,10 +42,10 @@ class Call:
             _COUNTING_A_BODY if dig(given, "input", "invokeModel") else OPERATIONS[name]
         )
         self.given = given  # the caller's arguments
+        self.handed = given  # the copy of them that this attempt began with
         self.options = options
         self.endpoint = endpoint
         self.client = client  # a token that stands for it
-        self.handed = given  # the copy of them that this attempt began with
         # The arguments as the guard first saw them, after any earlier handlers.
         self.params: Json | None = None
         self.doubts: set[int] | None = None  # the scan's, if it has run

@@ -100,6 +100,9 @@ class Turn:
         """The blocks of one kind that stand directly in this turn."""
         return [block for block in self.blocks if block.kind == kind]
 
+    def set_role(self, role: str) -> None:
+        self.role, self.source = role, {**self.source, "role": role}
+
     def is_empty(self) -> bool:
         return all(block.kind == "cachePoint" for block in self.blocks)
 

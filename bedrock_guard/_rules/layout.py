@@ -10,7 +10,7 @@ from .helpers import texts
 from .helpers.exchanges import Side, awaited_calls, exchanges, gather_answers, ids
 from .helpers.question import is_in_a_loop, prefill
 from .helpers.texts import quote, text_for
-from .rule import PLAIN, Answer, Changes, Draft, Facts, Rule, Scope
+from .rule import PLAIN, Answer, Changes, Draft, Facts, Rule, Scope, drop_each
 
 IMAGE_IN_RESULT = "This model doesn't support the image field for user messages"
 MEDIA_IN_ERROR = "all content must be type `text` if `is_error` is true"
@@ -142,9 +142,7 @@ def reasoning_only_turn(draft: Draft, facts: Facts) -> Changes:
         found = [(turn, block) for turn in run for block in turn.blocks if not block.says_nothing()]
         ending = list(takewhile(lambda each: each[1].kind == "reasoningContent", reversed(found)))
         if REASONING_LAST in facts or len(ending) == len(found):
-            for turn, block in reversed(ending):
-                turn.replace(block)
-                yield block, "dropped reasoning that ends a turn"
+            yield from drop_each(reversed(ending), "dropped reasoning that ends a turn")
 
 
 @Rule(

@@ -122,7 +122,7 @@ def system_role(draft: Draft, facts: Facts) -> Changes:
             draft.drop(turn)
             yield turn, "moved a leading system message into the system prompt"
             continue
-        turn.role, turn.source = USER, {**turn.source, "role": USER}
+        turn.set_role(USER)
         for block in list(turn.blocks):
             if block.kind == "text" and not block.is_blank():
                 block.body = f"{texts.FROM_SYSTEM} {block.body}"

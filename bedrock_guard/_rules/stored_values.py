@@ -54,7 +54,7 @@ def tool_role(draft: Draft, facts: Facts) -> Changes:
     """
     for turn in draft.turns():
         if turn.role == "tool":
-            turn.role, turn.source = USER, {**turn.source, "role": USER}
+            turn.set_role(USER)
             for block in turn.of("text"):
                 if not block.is_blank():
                     block.body = f"{TOOL_OUTPUT} {quote({'content': [block.body]}, block)}"
