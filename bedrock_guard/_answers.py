@@ -100,20 +100,23 @@ class Search:
                 would_answer = any(self._attempts(plan, key, error, known))
             if would_answer:
                 return Unhealed(error, Why.RULE_OFF, name)
-        if not known:
-            return Unhealed(error, Why.UNKNOWN_ERROR)
-        return Unhealed(error, Why.REPAIR_FAILED if key in self.in_use else Why.NO_SAFE_REPAIR)
+        if key in self.in_use and known:
+            return Unhealed(error, Why.REPAIR_FAILED)
+        # A wording for any key at all says nothing of what this error is about.
+        is_known = any("<word>" not in match.wording for match in known)
+        return Unhealed(error, Why.NO_SAFE_REPAIR if is_known else Why.UNKNOWN_ERROR)
 
     def _matches(self, error: Error) -> list[Match]:
-        """An error can quote a key or a setting, so words that stand there are no evidence."""
-        settings = without(self.request, "messages", "system")
-        quotable = {*texts_in(self.request, keys_only=True), *texts_in(settings)}
+        """Words that the error only quotes, from a key or a setting, are no evidence."""
+        settings = without(self.request, "messages")
+        texts = {*texts_in(self.request, keys_only=True), *texts_in(settings)}
+        quoted = list(filter(error.quotes, texts))
         return [
             Match(rule, wording, captured)
             for rule in map(RULES.__getitem__, self.plan.timings)
             for wording in rule.errors
-            if wording != ANY_ERROR or error.source is Source.VALIDATION
-            if (captured := error.match(wording)) is not None and not is_held(wording, quotable)
+            if wording != ANY_ERROR or error.may_be_about_form
+            if (captured := error.match(wording)) is not None and not is_held(wording, quoted)
         ]
 
     def _attempts(
@@ -132,7 +135,7 @@ class Search:
             yield attempt
         # A body that went out unread gets the general rules, whatever the error.
         general = Lesson("", frozenset([READ_BODIES]), Scope.MODEL)
-        is_unanswered = not tried and error.source is Source.VALIDATION
+        is_unanswered = not tried and error.may_be_about_form
         if is_unanswered and (attempt := self.attempt(plan, key, (general,))):
             yield attempt
 
@@ -146,7 +149,7 @@ class Search:
             if rule.name in plan.rules_off:
                 continue
             earlier = [fact.value for fact in self.facts(but_for=key) if fact.rule == rule.name]
-            may_be_echo = is_held(wording, texts_in(self.request))
+            may_be_echo = is_held(wording, texts_in(self.request.get("messages")))
             for answer in rule.answers(wording, Rejection(error, captured, sent, earlier)):
                 scope = answer.scope
                 if may_be_echo:  # a chat that quotes its error is cured, but speaks only for itself

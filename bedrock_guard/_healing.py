@@ -5,11 +5,12 @@ from collections.abc import Generator
 from ._answers import Attempt, ErrorKey, Lesson, Search, Unhealed, Why
 from ._engine import Outcome, open_draft, repair_request
 from ._plan import LOOK_DEEP, Fact, HeldBack, Plan
-from ._request.blocks import Block, Turn
+from ._request.blocks import Block, Malformed, Turn
 from ._request.values import Json
 from ._rules.errors import ANY_ERROR, Error, Source
 from ._rules.order import RULES
-from ._rules.plain_form import Step, steps_for
+from ._rules.plain_form import subjects_to_try
+from ._rules.reasoning import is_signed
 from ._rules.rule import Scope
 
 MAX_RESENDS = 12
@@ -23,6 +24,8 @@ class Healing:
         self._may_resend = may_resend
         self._sent = [first.request]
         self._own_error: Error | None = None
+        self._unanswered: Unhealed | None = None  # the error that brought in the plain form
+        self._met_unknown_words = False
         self._steps: Generator[Json, Error, Unhealed] | None = None
         self._search = Search(request, plan, self._sent)
 
@@ -74,36 +77,60 @@ class Healing:
 
         while True:
             key, found = self._search.find(error)
+            if isinstance(found, Unhealed) and found.why is Why.UNKNOWN_ERROR:
+                is_first, self._met_unknown_words = not self._met_unknown_words, True
+                if is_first and self._should_repeat(found):
+                    error = yield self.outcome.request
+                    continue
             if self._should_try_own(found):
                 self._own_error = yield self.request
             if isinstance(found, Unhealed):
-                yield from self._plain_forms(key, found)
-                return found
+                if not (attempt := self._plain_form(found)):
+                    return self._give_up(found)
+                self._unanswered = self._unanswered or found
+                key, found = "plain-form", attempt
             if len(self._sent) > MAX_RESENDS:
                 return Unhealed(error, Why.OUT_OF_RESENDS)
             latest = yield self._use(key, found)
             if latest.source is not Source.BOTOCORE:
                 error = latest
 
-    def _plain_forms(self, key: ErrorKey, found: Unhealed) -> Generator[Json, Error, None]:
-        """Their errors select no rules. If they fail, it is as if they had not been tried."""
-        outcome = self.outcome
-        for step in self._plain_steps(found):
-            lesson = Lesson("plain-form", frozenset([Fact("plain-form", step)]), Scope.CONVERSATION)
-            attempt = self._search.attempt(self.plan, key, (lesson,))
-            if attempt and len(self._sent) <= MAX_RESENDS:
-                yield self._use(key, attempt)
-        self.outcome = outcome
+    def _should_repeat(self, found: Unhealed) -> bool:
+        """The error may be a passing one, and a reply to another shape spoils every signature."""
+        if not (self._may_resend and self._subjects(found)) or len(self._sent) >= MAX_RESENDS:
+            return False
+        try:
+            thoughts = open_draft(self.outcome.request, self.plan).find("reasoningContent")
+        except Malformed:
+            return False
+        return any(is_signed(block) for _, block in thoughts)
 
-    def _plain_steps(self, found: Unhealed) -> list[Step]:
-        is_off = found.rule_off or "plain-form" in self.plan.rules_off
-        if is_off or found.error.source is not Source.VALIDATION:
+    def _plain_form(self, found: Unhealed) -> Attempt | None:
+        """Each subject is added to those that earlier errors have named."""
+        earlier = {fact for fact in self._search.facts() if fact.rule == "plain-form"}
+        for subjects in self._subjects(found):
+            facts = frozenset(earlier | {Fact("plain-form", each) for each in subjects})
+            lesson = Lesson("plain-form", facts, Scope.CONVERSATION)
+            if attempt := self._search.attempt(self.plan, "plain-form", (lesson,)):
+                return attempt
+        return None
+
+    def _subjects(self, found: Unhealed) -> list[set[str]]:
+        is_known = found.why is not Why.UNKNOWN_ERROR
+        if found.rule_off or "plain-form" in self.plan.rules_off:
             return []
-        steps = steps_for(self.request)
-        if not self.plan.is_offline:
-            return steps if self._may_resend else []
-        # Offline, a known error may be about the caller's own request, and cured already.
-        return steps[:1] if found.why is Why.UNKNOWN_ERROR or not self.outcome.has_changes else []
+        if self.plan.is_offline:
+            # A known error may be about the caller's own request, and cured already.
+            if is_known and self.outcome.has_changes:
+                return []
+        elif not self._may_resend:
+            return []
+        return subjects_to_try(found.error, self.request, is_known)
+
+    def _give_up(self, last: Unhealed) -> Unhealed:
+        """Unknown words about the plain form would mean less to the caller than the first error."""
+        is_obscure = last.why is Why.UNKNOWN_ERROR and last.error.may_be_about_form
+        return (self._unanswered or last) if is_obscure else last
 
     def _use(self, key: ErrorKey, attempt: Attempt) -> Json:
         self._search.in_use[key] = attempt.lessons
@@ -135,12 +162,18 @@ class Healing:
 
     @property
     def is_in_plain_form(self) -> bool:
-        """Whether this call has just found that it needs it."""
-        in_use = (lesson.rule for lesson in self._search.lessons_in_use())
-        return "plain-form" in in_use and not self.is_sending_own
+        return bool(self._unanswered) and not self.is_sending_own
 
     def lessons(self) -> list[Lesson]:
-        """What the call has shown, given that its last send succeeded."""
+        """What the call has shown, given that its last send succeeded.
+
+        A fact about a conversation lasts as long as that does, so none may rest on a guess.
+        """
+        has_guessed = self._met_unknown_words or self._unanswered
+        shown = self._lessons()
+        return [each for each in shown if not (has_guessed and each.scope is Scope.CONVERSATION)]
+
+    def _lessons(self) -> list[Lesson]:
         if self.is_sending_own:
             held_back = Fact("", HeldBack(frozenset(self._first.counts)))
             # A fork or a retry that shares the signed part needs the same treatment.

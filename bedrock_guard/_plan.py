@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast, get_args
 
 from ._request.format import Format
 from ._rules.order import RULES
-from ._rules.plain_form import rules_in
+from ._rules.plain_form import rules_for
 from ._rules.rule import Facts, Rule, Timing
 from ._switch import RULES_VARIABLE, warn_once
 
@@ -78,8 +78,8 @@ class Plan:
         for fact in self.facts:
             learned.setdefault(fact.rule, set()).add(fact.value)
         if "plain-form" not in self.rules_off:
-            for step in learned.get("plain-form", ()):
-                for name, facts in rules_in(step).items():
+            for subject in learned.get("plain-form", ()):
+                for name, facts in rules_for(subject).items():
                     learned.setdefault(name, set()).update(facts)
         held_back = held_back_by(self.facts)
         for name, timing in self.timings.items():

@@ -3,6 +3,8 @@
 import base64
 import json
 
+import pytest
+
 VERSION = "bedrock-2023-05-31"
 MARK = {"type": "ephemeral"}
 
@@ -52,11 +54,23 @@ def tool(name="f", **keys):
 
 def from_converse(request):
     messages = [{**each, "content": _blocks(each["content"])} for each in request["messages"]]
-    return body(*messages, tools=[tool()])
+    names = {"maxTokens": "max_tokens", "topP": "top_p", "temperature": "temperature"}
+    fields = {names[key]: value for key, value in request.get("inferenceConfig", {}).items()}
+    fields.update(request.get("additionalModelRequestFields", {}))
+    if "system" in request:
+        fields["system"] = _blocks(request["system"])
+    tools = _blocks(request["toolConfig"]["tools"]) if "toolConfig" in request else [tool()]
+    return body(*messages, tools=tools, **fields)
 
 
 def _blocks(content):
-    return [_block(*next(iter(block.items()))) for block in content]
+    blocks = []
+    for [(kind, value)] in map(dict.items, content):
+        if kind == "cachePoint":
+            blocks[-1]["cache_control"] = {**value, **MARK}
+        else:
+            blocks.append(_block(kind, value))
+    return blocks
 
 
 def _block(kind, value):
@@ -72,7 +86,19 @@ def _block(kind, value):
     if kind == "document":
         options = {key: value[key] for key in value.keys() & {"citations"}}
         return {**attached(kind, "application/pdf", value["source"]["bytes"]), **options}
+    if kind == "toolSpec":
+        options = {key: value[key] for key in value.keys() - {"inputSchema"}}
+        return tool(**options, input_schema=value["inputSchema"]["json"])
+    if kind in _RENAMED:
+        return {"type": _RENAMED[kind], **value}
     return text(value)
+
+
+_RENAMED = {
+    "toolAddition": "tool_addition",
+    "toolRemoval": "tool_removal",
+    "searchResult": "search_result",
+}
 
 
 def invoke(client, model, request, operation="InvokeModel"):
@@ -86,3 +112,13 @@ def invoke(client, model, request, operation="InvokeModel"):
     stream = client.invoke_model_with_response_stream(modelId=model, body=data)["body"]
     events = [json.loads(event["chunk"]["bytes"]) for event in stream]
     return [event["content_block"] for event in events if "content_block" in event]
+
+
+def in_either_format(client, format, request):
+    """Send a Converse request as it is, or as an Anthropic body."""
+    if format == "converse":
+        return client.converse(**request)
+    return invoke(client, request["modelId"], from_converse(request))
+
+
+each_format = pytest.mark.parametrize("format", ["converse", "anthropic"])

@@ -23,7 +23,7 @@ OTHERS = {
         req(U("q"), A(use("a")), U(res("a", "x" * 1500))),
         "prompt is too long: 9 tokens > 1 maximum",
     ),
-    "plain-form": (req(U("q"), A("t", use("a")), U(res("a"), "q"), A("a")), "Unknown words"),
+    "plain-form": (req(U("q"), A("t", use("a")), U(res("a"), "q"), A("a")), "Odd messages"),
     "extra-field": (
         anthropic.body(anthropic.user(anthropic.text("q", new=1)), anthropic.assistant("a")),
         "messages.0.content.0.text.new: Extra inputs are not permitted",

@@ -46,6 +46,7 @@ from .cases.notation import (
     CLAUDE,
     CLAUDE_3,
     CONTINUE,
+    FROM_TOOL,
     JPEG,
     NO_OUTPUT,
     NO_RESULT,
@@ -292,6 +293,7 @@ CASES = [
             result(
                 "a", [text("[the image from this tool result follows the results]")], is_error=True
             ),
+            FROM_TOOL,
             PICTURE,
         ),
     ),

@@ -279,6 +279,27 @@ def test_a_key_that_an_error_echoes_is_no_evidence(bedrock, client, reports):
     assert errors_of(bedrock) == [True]
 
 
+@anthropic.each_format
+@pytest.mark.parametrize("text", [ECHO, f"If {ECHO.lower()}, it is cut."])
+def test_words_that_a_description_only_happens_to_hold_are_evidence(
+    text, format, bedrock, client, reports
+):
+    bedrock.fail(f"{ECHO}. Try again.")
+    for question in ("one", "another"):
+        request = req(U(question), maxTokens=500, system=[text], tools=[spec(description=text)])
+        anthropic.in_either_format(client, format, {"modelId": CLAUDE, **request})
+    assert errors_of(bedrock) == [True, False, False]
+    assert "500" not in str(bedrock.last)
+
+
+def test_a_description_that_an_error_quotes_in_part_is_no_evidence(bedrock, client, reports):
+    text = f"Say: {ECHO}. " + "And more. " * 50
+    bedrock.fail(f"Value '{text[:100]}...' is too long")
+    with pytest.raises(ClientError):
+        client.converse(modelId=CLAUDE, **req(U("q"), maxTokens=9, tools=[spec(description=text)]))
+    assert errors_of(bedrock) == [True]
+
+
 def test_a_chat_that_quotes_an_error_is_cured_and_teaches_no_other(bedrock, client, reports):
     bedrock.fail(ECHO)
     for text, limit in ((f"Why did I get: {ECHO}?", 1), ("q", 500)):
@@ -388,7 +409,8 @@ def test_both_promises_over_sequences_of_calls(other_words, bedrock, clock):
                 assert thoughts(sent[-1].request) == thoughts(unguarded.request)
                 with_no_memory = on_wire(bedrock_guard.repair(request).request)
                 assert sent[0].request in (with_no_memory, unguarded.request)  # good neighbour
-            assert len({received.body for received in sent}) == len(sent) <= 13
+            repeats = len(sent) - len({received.body for received in sent})
+            assert repeats <= other_words and len(sent) <= 13
             history[-1:] = [history[-1], reply] if reply and step["keeps_reply"] else []
 
     check()

@@ -31,6 +31,13 @@ _WILDCARDS = {
     "<word>": r"([\w.-]{1,200})",
     "...": ".{0,400}?",
 }
+_RELAYED = "the model returned the following errors:"
+_FILTER = re.compile(
+    r"\b(filter(s|ed|ing)?|guardrails?|blocked|safety|polic(y|ies))\b|content_(filter|policy)"
+)
+# An ARN or a model's id can hold any word, as in `role/admin` and `kimi-k2-thinking`.
+_NAMES = re.compile(r"\barn:\S+|\b[a-z]+\.[a-z][\w.:]*-[\w.:-]+")
+_QUOTE_LENGTH = 80  # characters that must agree, as an error may cut a long text short
 _WILDCARD = re.compile(f"({'|'.join(map(re.escape, _WILDCARDS))})")
 
 
@@ -71,6 +78,33 @@ class Error:
         found = _pattern(wording).search(self.text)
         return tuple(each.replace(",", "") for each in found.groups()) if found else None
 
+    @property
+    def is_relayed(self) -> bool:
+        """Whether it is the model's own, and Bedrock only passes it on."""
+        return _RELAYED in self._folded
+
+    @property
+    def is_from_a_filter(self) -> bool:
+        """A verdict on content, which no other shape of the request may get round."""
+        return _FILTER.search(self._folded) is not None
+
+    @property
+    def may_be_about_form(self) -> bool:
+        return self.source is Source.VALIDATION and not self.is_from_a_filter
+
+    def quotes(self, text: str) -> bool:
+        """An error that opens with a text only says the same, unless the text is a key's name."""
+        said = self._folded.rpartition(_RELAYED)[2].lstrip()
+        start = _plain(text[: 2 * _QUOTE_LENGTH]).lower()[:_QUOTE_LENGTH]
+        return start in said[1:] or said.startswith(f"{start}:")
+
+    def own_words(self, texts: Iterable[str]) -> str:
+        """In lower case, without names, and without those of these phrases that it quotes."""
+        words, phrases = self._folded, {text for text in texts if " " in text.strip()}
+        for phrase in sorted(filter(self.quotes, phrases), key=len, reverse=True):
+            words = words.replace(_plain(phrase).lower(), " ")
+        return _NAMES.sub(" ", words)
+
 
 class Rejection(NamedTuple):
     """What a rule is told when one of its wordings matches."""
@@ -102,7 +136,7 @@ class Rejection(NamedTuple):
 
 
 def is_held(wording: str, texts: Iterable[str]) -> bool:
-    """Whether one of these texts has the words of this wording, so that an error could echo it."""
+    """Whether one of these texts has the words of this wording."""
     words = _longest_literal(wording)
     return bool(words) and any(words in _plain(text).lower() for text in texts)
 

@@ -1,6 +1,7 @@
 """The sequence of turns, and what may stand beside a call, a result or reasoning."""
 
 from itertools import dropwhile, takewhile
+from typing import NamedTuple
 
 from .._request.blocks import ASSISTANT, SPEAKERS, USER, Block
 from .._request.files import ATTACHMENTS
@@ -47,29 +48,35 @@ def leading_assistant(draft: Draft, facts: Facts) -> Changes:
             yield first, f"put a user message {texts.START} before the assistant's"
 
 
+class InS3(NamedTuple):
+    kind: str
+
+
 @Rule(
     "result-image",
     "on-rejection",
-    assumes=(IMAGE_IN_RESULT,),
+    assumes=("image",),
     errors={
-        IMAGE_IN_RESULT: [IMAGE_IN_RESULT],
+        IMAGE_IN_RESULT: ["image"],
         MEDIA_IN_ERROR: [MEDIA_IN_ERROR],
-        # The fact is the kind of file, as Nova takes an image there.
-        "extraneous key [toolResult] is not permitted": ["document", "video", "audio", "image"],
+        # One kind at a time, as Nova takes an image there.
+        "extraneous key [toolResult] is not permitted": [
+            InS3(kind) for kind in ("document", "video", "audio", "image")
+        ],
     },
 )
 def result_image(draft: Draft, facts: Facts) -> Changes:
     """A result holds an image, a file in S3, or a file beside an error, and the model refuses that.
 
-    It moves to just after the results, and a note takes its place.
+    It moves to just after the results, behind a text that says it is the tool's. A note takes its
+    place.
     """
 
     def is_refused(part: Block, result: Block) -> bool:
         return part.kind in ATTACHMENTS and (
-            PLAIN in facts
-            or (IMAGE_IN_RESULT in facts and part.kind == "image")
+            part.kind in facts
             or (MEDIA_IN_ERROR in facts and result.body.get("status") == "error")
-            or (part.kind in facts and dig(part.body, "source", "s3Location") is not None)
+            or (InS3(part.kind) in facts and dig(part.body, "source", "s3Location") is not None)
         )
 
     for _, answering in exchanges(draft):
@@ -81,7 +88,7 @@ def result_image(draft: Draft, facts: Facts) -> Changes:
                 yield part, "moved an attachment out of a tool result"
         if moved:
             turn, last = results[-1]
-            turn.replace(last, last, *moved)
+            turn.replace(last, last, *texts.from_a_tool(moved))
 
 
 # Four rules answer the prefill error. The likeliest comes first.

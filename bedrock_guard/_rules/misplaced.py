@@ -8,7 +8,7 @@ from .helpers import texts
 from .helpers.exchanges import exchanges, ids
 from .helpers.question import is_in_a_loop, prefill
 from .helpers.texts import give_to_user, quote, text_for, turn_into_text
-from .rule import PLAIN, RUN, Answer, Changes, Draft, Facts, Rule, Scope
+from .rule import RUN, Answer, Changes, Draft, Facts, Rule, Scope
 from .tools import declared_names
 
 NULL_JSON = "a result whose json is null"
@@ -136,14 +136,15 @@ def system_role(draft: Draft, facts: Facts) -> Changes:
 @Rule(
     "assistant-image",
     "on-rejection",
-    errors=["'image' blocks are not permitted within assistant turns"],
+    assumes=("image",),
+    errors={"'image' blocks are not permitted within assistant turns": ["image"]},
 )
 def assistant_image(draft: Draft, facts: Facts) -> Changes:
     """An assistant turn holds an image.
 
     It moves to the next user turn, with a note in both places. A prefill is left to fail.
     """
-    kinds = ATTACHMENTS if PLAIN in facts else ("image",)
+    kinds = [kind for kind in ATTACHMENTS if kind in facts]
     must_stay_last = draft.last() if is_in_a_loop(draft) else prefill(draft)
     for run in draft.runs(ASSISTANT):
         found = [each for each in draft.find(*kinds, turns=run) if not each[1].in_result]

@@ -1,26 +1,22 @@
 """The last resort, for an error in words that no rule knows. It is made of the other rules."""
 
+import re
 from collections.abc import Hashable
-from typing import NamedTuple
 
-from .._request.values import Json
+from .._request.files import ATTACHMENTS
+from .._request.values import Json, texts_in
 from . import blanks, cache_points, layout, misplaced, pairing, reasoning, tool_values
+from .errors import Error
 from .rule import PLAIN, Changes, Draft, Facts, Rule
 
+Parts = dict[Rule, tuple[Hashable, ...]]  # rules, each with its facts, or else those it assumes
 
-class Step(NamedTuple):
-    # In the second step: how many messages the request had. Later signed reasoning is kept.
-    bare_until: int | None = None
-
-
-# Each rule gets the facts that it assumes under "always", the fact PLAIN, and those given here.
-_LOSING_NOTHING: dict[Rule, tuple[Hashable, ...]] = {
+# These change only the shape: nothing is lost, and nobody's words become another's.
+_SHAPE: Parts = {
     misplaced.result_json: (misplaced.NULL_JSON,),
-    misplaced.system_role: (),
-    misplaced.assistant_image: (),
     blanks.blank_system: (),
-    blanks.blank_text: (blanks.BETWEEN_REASONING, blanks.AFTER_A_DOCUMENT),
-    blanks.empty_tool_result: (blanks.RESULT_BESIDE_MEDIA,),
+    blanks.blank_text: (blanks.WHITESPACE, blanks.BETWEEN_REASONING, blanks.AFTER_A_DOCUMENT),
+    blanks.empty_tool_result: (blanks.EMPTY_RESULT, blanks.RESULT_BESIDE_MEDIA),
     blanks.empty_message: (),
     pairing.duplicate_tool_id: (pairing.ONE_ID_IN_TWO_TURNS,),
     pairing.unanswered_call: (pairing.UNFINISHED_SERVER_CALL,),
@@ -29,13 +25,10 @@ _LOSING_NOTHING: dict[Rule, tuple[Hashable, ...]] = {
     tool_values.result_status: (),
     tool_values.lone_surrogate: (),
     layout.leading_assistant: (),
-    layout.result_image: (),
-    layout.trailing_assistant: (),
     layout.text_after_call: (),
     layout.reasoning_first: (),
     layout.results_first: (),
     layout.content_beside_result: (),
-    layout.text_beside_call: (),
     layout.result_parts: (),
     layout.alternating_roles: (),
     layout.prefill_whitespace: (),
@@ -43,34 +36,72 @@ _LOSING_NOTHING: dict[Rule, tuple[Hashable, ...]] = {
 }
 
 
-def steps_for(request: Json) -> list[Step]:
-    messages = request.get("messages")
-    return [Step(), Step(len(messages))] if isinstance(messages, (list, tuple)) else []
+def _moving(*kinds: str) -> Parts:
+    return dict.fromkeys((layout.result_image, misplaced.assistant_image), kinds)
 
 
-def rules_in(step: Step) -> dict[str, set[Hashable]]:
-    """The rules that a step is made of, each with its facts."""
-    found = {
-        each.name: {PLAIN, *(each.assumes or ()), *facts} for each, facts in _LOSING_NOTHING.items()
-    }
-    if step.bare_until is not None:
-        found[reasoning.unsupported_reasoning.name] = {reasoning.SignedBefore(step.bare_until)}
-        found[cache_points.unsupported_cache.name] = {cache_points.ANYWHERE}
-    return found
+# A subject is a pattern for what an error speaks of, in lower case. It is also this rule's fact.
+_LAST_MESSAGE = r"\b(last|final|trailing)( \w+){0,2} (message|turn|role)\b|\bpre-?fill"
+_TOOL_CALLS = r"\b((tool|function)[ _]?calls?|tool_?use|tool use (blocks?|ids?))\b"
+_CACHING = r"\bcach(e|ing)"
+_REASONING = r"(?<![a-z])(thinking|reasoning)"
+_HISTORY = "|".join(
+    (
+        r"\b(messages?|roles?|turns?|conversations?)\b|\bassistant|\btool[ _]?results?",
+        r"\b(invalid|not valid|malformed) json|\bjson (body )?is (invalid|not valid)",
+        *(_LAST_MESSAGE, _TOOL_CALLS, _CACHING, _REASONING),
+    )
+)
+# These change who said something, so the error must name their subject.
+_MOVES: dict[str, Parts] = {
+    _LAST_MESSAGE: {layout.trailing_assistant: ()},
+    r"\bsystem\b": {misplaced.system_role: ()},
+    r"(?<![a-z])image": _moving("image"),
+    r"(?<![a-z])(document|pdf)": _moving("document"),
+    r"(?<![a-z])video": _moving("video"),
+    r"(?<![a-z])audio": _moving("audio"),
+    r"\bonly( \w+){0,3} text\b|\btext( \w+)?[ -]only|\bnon-text": _moving(*ATTACHMENTS),
+    rf"^(?=.*({_TOOL_CALLS})).*(assistant|same turn)": {layout.text_beside_call: ()},
+}
+# These give something up, so they also wait for a further send.
+_LOSSES: dict[str, Parts] = {
+    _CACHING: {cache_points.unsupported_cache: ()},
+    _REASONING: {reasoning.unsupported_reasoning: ()},
+    # To a template that skips reasoning, a reply that holds nothing else is empty.
+    r"assistant.*(\bempty|must have( \w+)? content)": {layout.reasoning_only_turn: ()},
+}
+_PARTS = {_HISTORY: _SHAPE, **_MOVES, **_LOSSES}
+
+
+def subjects_to_try(error: Error, request: Json, is_known: bool) -> list[set[str]]:
+    """The subjects for each send in turn. No send, if the error does not point at the history.
+
+    A known error has rules of its own, and what they have left alone must stay as it is.
+    """
+    words = error.own_words(texts_in(request))
+    points_at_history = re.search(_HISTORY, words) or (error.is_relayed and not is_known)
+    if not (error.may_be_about_form and points_at_history):
+        return []
+    if is_known:
+        return [{_HISTORY}]
+    named = {subject for subject in _PARTS if re.search(subject, words)} | {_HISTORY}
+    return [named - _LOSSES.keys(), named]
+
+
+def rules_for(subject: str) -> dict[str, set[Hashable]]:
+    """The rules that a subject brings in, each with its facts."""
+    parts = _PARTS[subject]
+    return {rule.name: {PLAIN, *(facts or rule.assumes or ())} for rule, facts in parts.items()}
 
 
 @Rule("plain-form", "on-rejection", assumes=None, errors=[])
 def plain_form(draft: Draft, facts: Facts) -> Changes:
-    """Bedrock rejects the request, and no other rule has anything more to try.
+    """Bedrock's error is about the history, and no other rule has anything more to try.
 
-    First every layout rule is applied at once, which loses nothing: only user and assistant, in
-    turn; reasoning first; calls alone; results alone, with one text and no `status`; attachments
-    after the results; ids of nine letters and digits; no blank keys or half characters; and a user
-    turn last, unless the last is a prefill. If that fails, cache points and replayed reasoning go
-    too. No setting, schema or attachment is changed. This is not done for an error that belongs to
-    a rule which is off, such as `context-overflow`.
+    The layout rules that lose nothing are applied at once: user and assistant in turn; reasoning
+    first; results alone, with one text and no `status`; ids of nine letters and digits; and no
+    blank keys or half characters. Content moves to another speaker, or is dropped, only if [the
+    error names it](healing.md#unrecognised-errors). No setting, schema or attachment is changed,
+    and nothing is remembered.
     """
-    detail = "sent the conversation in the shape that every known model takes"
-    if any(step.bare_until is not None for step in facts):
-        detail += ", without cache points and replayed reasoning"
-    yield "messages", detail
+    yield "messages", "sent the conversation in a plainer shape, for an error that no rule answers"

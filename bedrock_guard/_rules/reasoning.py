@@ -1,7 +1,6 @@
 """Replayed reasoning. None of it is touched until Bedrock has rejected it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from .._request.blocks import Block
 from .._request.values import dig, without
@@ -12,12 +11,6 @@ _KIND = "reasoningContent"
 _NO_SIGNATURE = "doesn't support the reasoningContent.reasoningText.signature field"
 _NO_TEXT = "doesn't support the reasoningContent.reasoningText.text field"
 _NO_FOREIGN = "Input tag 'reasoning_content' found using 'type' does not match"
-
-
-class SignedBefore(NamedTuple):
-    """All reasoning goes, but for what is signed from this message on: the model made that."""
-
-    message: int
 
 
 def is_signed(block: Block) -> bool:
@@ -40,12 +33,8 @@ def unsupported_reasoning(draft: Draft, facts: Facts) -> Changes:
     `always`.
     """
     why = "dropped reasoning that the model does not take"
-    start = max((fact.message for fact in facts if isinstance(fact, SignedBefore)), default=None)
-    if USER_REASONING in facts or _NO_FOREIGN in facts or start is not None:
+    if USER_REASONING in facts or _NO_FOREIGN in facts:
         yield from drop_each(draft.find("foreignReasoning"), why)
-    if start is not None:
-        found = draft.find(_KIND)
-        yield from drop_each((f for f in found if f[1].message < start or not is_signed(f[1])), why)
     if USER_REASONING in facts:
         yield from drop_each(draft.find(_KIND), why)
     elif _NO_TEXT in facts:

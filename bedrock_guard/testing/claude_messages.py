@@ -9,7 +9,10 @@ from .frames import base64_text
 from .shapes import Json
 
 # These come from Converse's own translation, which an Anthropic body does not go through.
-ONLY_ON_CONVERSE = ("cache-after-document", "document-beside-result", "six-documents")
+ONLY_ON_CONVERSE = (
+    *("cache-after-document", "document-beside-result", "six-documents"),
+    *("content-beside-result", "text-beside-call"),
+)
 _OWN_FIELDS = ("thinking", "top_k", "context_management", "anthropic_beta")
 
 

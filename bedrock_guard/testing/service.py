@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
-from zlib import crc32
 
 from . import claude_messages, frames
 from .api_checks import api_errors
 from .claude_checks import body_errors
 from .models import behaviours_of
 from .quirks import QUIRKS
+from .rewording import reworded
 from .shapes import FROM_MODEL, Json, Refusal
 from .signatures import signed
 
@@ -43,7 +43,7 @@ class MockBedrock:
         self.endpoint_url: str | None = None
         # Whether a model's own rejection of a stream comes inside a 200, as it can on Bedrock.
         self.reject_in_stream = False
-        # Whether a 400 comes in words that no rule knows, as if Bedrock had reworded it.
+        # Whether a 400 comes in words that no rule knows, and that name only its subject.
         self.other_words = False
         self.default_reply: Content | Callable[[Received], Content] = "OK"
         self._replies: deque[tuple[Content, str | None]] = deque()
@@ -72,8 +72,7 @@ class MockBedrock:
         """Bedrock's first objection to this wire body: Converse's, or an Anthropic one."""
         refusal = self._objection(dict(request), model_id)
         if refusal and refusal.status == 400 and self.other_words:
-            number = crc32(refusal.message.encode(errors="replace"))
-            return refusal._replace(message=f"The request was declined (reason {number:x}).")
+            return refusal._replace(message=reworded(refusal.message))
         return refusal
 
     def _objection(self, body: Json, model_id: str) -> Refusal | None:

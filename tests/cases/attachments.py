@@ -2,6 +2,7 @@ from .. import files
 from .notation import (
     CLAUDE,
     CLAUDE_3,
+    FROM_TOOL,
     NOVA,
     NOVA_MICRO,
     PNG,
@@ -159,6 +160,7 @@ CASES = [
             A(use("a")),
             U(
                 res("a", S3_IMAGE, "[the video from this tool result follows the results]"),
+                FROM_TOOL,
                 S3_VIDEO,
             ),
         ),

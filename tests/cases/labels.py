@@ -3,6 +3,7 @@ from .notation import (
     ATTACHED,
     CLAUDE,
     CP,
+    FROM_TOOL,
     GPT_5_6,
     JPEG,
     PIXTRAL,
@@ -114,14 +115,20 @@ CASES = [
         "result-image",
         GPT_5_6,
         req(U("q"), A(use("a"), use("b")), U(res("a", img()), res("b"), "t")),
-        req(U("q"), A(use("a"), use("b")), U(res("a", MOVED), res("b"), img(), "t")),
+        req(U("q"), A(use("a"), use("b")), U(res("a", MOVED), res("b"), FROM_TOOL, img(), "t")),
     ),
     healed(
         "image in a result, with nothing allowed beside it",
         "result-image content-beside-result",
         PIXTRAL,
         req(U("q"), A(use("a")), U(res("a", img()))),
-        req(U("q"), A(use("a")), U(res("a", MOVED)), A("[tool results received]"), U(img())),
+        req(
+            U("q"),
+            A(use("a")),
+            U(res("a", MOVED)),
+            A("[tool results received]"),
+            U(FROM_TOOL, img()),
+        ),
         resends=2,
     ),
     Case(
@@ -153,7 +160,7 @@ CASES = [
         req(
             U("q"),
             A(use("a"), use("b")),
-            U(res("a", MOVED, status="error"), res("b", img()), img()),
+            U(res("a", MOVED, status="error"), res("b", img()), FROM_TOOL, img()),
         ),
     ),
 ]

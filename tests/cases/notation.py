@@ -43,6 +43,7 @@ CONTINUE = "[continue] (added automatically; the user has said nothing new)"
 NO_OUTPUT = "[tool returned no output]"
 NO_RESULT = "[no result was recorded for this tool call]"
 ATTACHED = "[document attached]"
+FROM_TOOL = "[attached to the tool output above]"
 
 
 def blocks(items):
@@ -93,6 +94,18 @@ def doc(name="notes", format="txt", data=None):
 def img(format="png", data=PNG):
     source = {"bytes": data} if data else {"s3Location": {"uri": "s3://bucket/picture"}}
     return {"image": {"format": format, "source": source}}
+
+
+def found(source="wiki"):
+    return {"searchResult": {"source": source, "title": "Stock", "content": [{"text": "Seven."}]}}
+
+
+def ban(name="f"):
+    return {"toolRemoval": {"tool": {"type": "tool_reference", "name": name}}}
+
+
+def allow(name="f"):
+    return {"toolAddition": ban(name)["toolRemoval"]}
 
 
 def spec(name="f", schema=None, **fields):

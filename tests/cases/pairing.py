@@ -1,6 +1,7 @@
 from .notation import (
     CLAUDE,
     CONTINUE,
+    FROM_TOOL,
     NO_RESULT,
     NOVA,
     PROMPT,
@@ -117,7 +118,7 @@ CASES = [
         "call trimmed away",
         "orphan-result",
         req(U(res("a", "ok", img(), doc()), "q")),
-        req(U(OUTPUT_TEXT, img(), doc(), "q"), tools=[spec()]),
+        req(U(OUTPUT_TEXT, FROM_TOOL, img(), FROM_TOOL, doc(), "q"), tools=[spec()]),
     ),
     Case(
         "late result",

@@ -60,6 +60,11 @@ def text_for(block: Block, text: str) -> Block:
     return Block("text", text, block.home, block.index)
 
 
+def from_a_tool(attachments: Iterable[Block]) -> list[Block]:
+    """Each behind a label, or outside its result it would pass for the user's own."""
+    return [each for block in attachments for each in (text_for(block, FROM_TOOL_OUTPUT), block)]
+
+
 def turn_into_text(draft: Draft, turn: Turn, tool_blocks: Iterable[Block]) -> None:
     """Label these calls and results. What cannot be text follows them, in a user turn."""
     chosen = set(tool_blocks)
@@ -75,7 +80,7 @@ def turn_into_text(draft: Draft, turn: Turn, tool_blocks: Iterable[Block]) -> No
             rest: list[Block] = []
             for part in block.parts:
                 if _is_media(part):
-                    (for_the_user if turn.role == ASSISTANT else rest).append(part)
+                    (for_the_user if turn.role == ASSISTANT else rest).extend(from_a_tool([part]))
                 elif part.kind == "cachePoint":
                     rest.append(part)
                 elif not part.is_blank():
@@ -84,7 +89,7 @@ def turn_into_text(draft: Draft, turn: Turn, tool_blocks: Iterable[Block]) -> No
             blocks += [text_for(block, f"{TOOL_OUTPUT} {output}"), *rest]
     turn.blocks = blocks
     if for_the_user:
-        give_to_user(draft, turn, [text_for(for_the_user[0], FROM_TOOL_OUTPUT), *for_the_user])
+        give_to_user(draft, turn, for_the_user)
 
 
 def _is_media(part: Block) -> bool:
