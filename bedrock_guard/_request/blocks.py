@@ -6,11 +6,12 @@ from typing import Any
 
 from .values import Json, without
 
-USER, ASSISTANT = "user", "assistant"
+USER, ASSISTANT, SYSTEM = "user", "assistant", "system"
 SPEAKERS = (USER, ASSISTANT)
 # The roles given to the two lists that a model reads ahead of the messages.
 TOOLS, SYSTEM_PROMPT = "the tools", "the system prompt"
 LISTS = (TOOLS, SYSTEM_PROMPT)
+TOOL_CHANGES = ("toolAddition", "toolRemoval")  # the kinds of block that a system message has
 
 
 class Malformed(Exception):

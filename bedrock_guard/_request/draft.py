@@ -173,6 +173,11 @@ class Draft:
         place = self._place(turn)
         self._splice(place, place + 1, [])
 
+    def move(self, turn: Turn, after: Turn) -> None:
+        self.drop(turn)
+        place = self._place(after) + 1
+        self._splice(place, place, [turn])
+
     def merge(self, earlier: Turn, later: Turn) -> None:
         earlier.blocks += later.blocks
         if len(later.source) > 2:  # it has fields beside role and content

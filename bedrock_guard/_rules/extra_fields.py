@@ -16,6 +16,8 @@ _PART_OF_THE_QUESTION = {
     "context",
     "transformations",
     "tool_calls",
+    "output_config",
+    "clear_at",
 }
 
 
@@ -47,9 +49,10 @@ def extra_field(draft: Draft, facts: Facts) -> Changes:
 
     `index`, `partial_json`, `parsed_output`, and `id` on text are dropped after any rejection.
     Another key is dropped from every block of the kind that the error names. A key that is part of
-    the question stays: a top-level parameter, `strict`, `tool_calls`, a document's `citations` or
-    `context`, an image's `transformations`, and anything inside `input` or `input_schema`. Where a
-    call's input is only in `partial_json`, it is kept as the input.
+    the question stays: a top-level parameter, `strict`, `tool_calls`, a system message's
+    `output_config` or `clear_at`, a document's `citations` or `context`, an image's
+    `transformations`, and anything inside `input` or `input_schema`. Where a call's input is only
+    in `partial_json`, it is kept as the input.
     """
     keys: dict[str, set[str]] = {"text": {"id"}}
     for fact in facts:

@@ -3,7 +3,7 @@
 from .._request.blocks import ASSISTANT, SPEAKERS, USER, Block, Turn
 from .._request.files import ATTACHMENTS
 from .._request.values import dig, is_managed_prompt, with_value
-from .errors import BAD_JSON, LAST_TURN, USER_REASONING
+from .errors import BAD_JSON, USER_REASONING
 from .helpers import texts
 from .helpers.exchanges import exchanges, ids
 from .helpers.question import is_in_a_loop, prefill
@@ -12,7 +12,6 @@ from .rule import RUN, Answer, Changes, Draft, Facts, Rule, Scope
 from .tools import declared_names
 
 NULL_JSON = "a result whose json is null"
-ANY_SYSTEM_MESSAGE = "This model doesn't support system messages"
 
 
 @Rule(
@@ -94,43 +93,6 @@ def missing_tool_config(draft: Draft, facts: Facts) -> Changes:
             yield block, "wrote a tool block as text, as the request declares no tools"
     for turn, blocks in by_turn.items():
         turn_into_text(draft, turn, blocks)
-
-
-@Rule(
-    "system-role",
-    "on-rejection",
-    assumes=(ANY_SYSTEM_MESSAGE,),
-    errors=[
-        ANY_SYSTEM_MESSAGE,
-        'Unexpected role "system"',
-        "role 'system' is not supported on this model",
-        LAST_TURN,
-    ],
-)
-def system_role(draft: Draft, facts: Facts) -> Changes:
-    """A message inside `messages` has the role `system`, and the model does not take that.
-
-    It becomes user text labelled `[system message]`, where it stands: moving it into `system` would
-    defeat the prompt cache. In an Anthropic body, those that open the history do move there.
-    """
-    for turn in draft.messages():
-        if turn.role != "system" or (facts == {LAST_TURN} and draft.after(turn)):
-            continue
-        is_text = all(block.kind in ("text", "cachePoint") for block in turn.blocks)
-        if draft.format.is_anthropic and is_text and not draft.before(turn):
-            draft.system.blocks += [block for block in turn.blocks if not block.is_blank()]
-            draft.drop(turn)
-            yield turn, "moved a leading system message into the system prompt"
-            continue
-        turn.set_role(USER)
-        for block in list(turn.blocks):
-            if block.kind == "text" and not block.is_blank():
-                block.body = f"{texts.FROM_SYSTEM} {block.body}"
-            elif block.kind in ("toolAddition", "toolRemoval"):
-                turn.replace(
-                    block, text_for(block, f"{texts.FROM_SYSTEM} {quote(block.source, block)}")
-                )
-        yield turn, "sent a system message as labelled user text"
 
 
 @Rule(

@@ -20,6 +20,7 @@ from . import (
     schemas,
     settings,
     stored_values,
+    system_messages,
     tool_values,
     tools,
 )
@@ -34,6 +35,7 @@ _SUBJECTS = (
     misplaced,
     blanks,
     pairing,
+    system_messages,  # once it is settled which turns there are
     reasoning,
     # Losing nothing comes before a marker, and no image is shrunk only to be dropped.
     refused_attachments,

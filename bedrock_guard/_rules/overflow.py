@@ -6,7 +6,7 @@ There is no tokenizer here. Sizes are in characters, and the error gives the rat
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
-from .._request.blocks import ASSISTANT, USER, Block, Turn
+from .._request.blocks import ASSISTANT, TOOL_CHANGES, USER, Block, Turn
 from .._request.files import ATTACHMENTS, TEXT_FORMATS, size_of
 from .attachment_limits import LARGEST_BODY, Most, fewer_bytes, take_out_surplus
 from .helpers.markers import Reason, removable, take_out
@@ -133,8 +133,9 @@ def context_overflow(draft: Draft, facts: Facts) -> Changes:
 
     Where the input alone fits, `maxTokens` is lowered. Otherwise the oldest large results are cut
     to their head and tail, attachments from tools get a marker, and last, old turns give way to a
-    marker. The system prompt and the first and last user messages stay. About a quarter of the
-    window is left for turns to come, and those turns go out with the same cuts.
+    marker. The system prompt, the first and last user messages, and messages that add or remove a
+    tool stay. About a quarter of the window is left for turns to come, and those turns go out with
+    the same cuts.
     """
     if limits := [fact for fact in facts if isinstance(fact, int)]:
         yield from lower_max_tokens(draft, min(limits), "the room that is left,")
@@ -203,7 +204,8 @@ def _drop_turns(draft: Draft, turns: list[Turn], excess: int) -> Cutting:
         if saved >= excess:
             break
         is_a_task = spoken and (spoken[0] in each or spoken[-1] in each)
-        if is_a_task or (is_cited and draft.find("document", turns=each)):
+        changes_tools = draft.find(*TOOL_CHANGES, turns=each, any_role=True)
+        if is_a_task or changes_tools or (is_cited and draft.find("document", turns=each)):
             kept = each
             continue
         if marked is not kept:

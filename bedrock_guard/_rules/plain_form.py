@@ -5,7 +5,16 @@ from collections.abc import Hashable
 
 from .._request.files import ATTACHMENTS
 from .._request.values import Json, texts_in
-from . import blanks, cache_points, layout, misplaced, pairing, reasoning, tool_values
+from . import (
+    blanks,
+    cache_points,
+    layout,
+    misplaced,
+    pairing,
+    reasoning,
+    system_messages,
+    tool_values,
+)
 from .errors import Error
 from .rule import PLAIN, Changes, Draft, Facts, Rule
 
@@ -55,7 +64,7 @@ _HISTORY = "|".join(
 # These change who said something, so the error must name their subject.
 _MOVES: dict[str, Parts] = {
     _LAST_MESSAGE: {layout.trailing_assistant: ()},
-    r"\bsystem\b": {misplaced.system_role: ()},
+    r"\bsystem\b": {system_messages.system_role: ()},
     r"(?<![a-z])image": _moving("image"),
     r"(?<![a-z])(document|pdf)": _moving("document"),
     r"(?<![a-z])video": _moving("video"),

@@ -156,6 +156,28 @@ def _says_stale(request: Json) -> tuple[int, int] | None:
     return None
 
 
+def _misplaced_system_message(request: Json) -> Refusal | None:
+    shown = [
+        (n, m) for n, m in enumerate(messages(request)) if m["content"] or m["role"] != "system"
+    ]
+    for place, (n, message) in enumerate(shown):
+        if message["role"] != "system":
+            continue
+        before, after = shown[place - 1][1], shown[place + 1 : place + 2]
+        ending = (before["content"] or [{}])[-1]
+        has_result = "toolResult" in ending or "_result" in ending.get("other", {}).get("type", "")
+        if place == 0:
+            text = "use the top-level 'system' parameter for the initial system prompt"
+        elif before["role"] == "assistant" and not has_result:
+            text = "role 'system' must follow a 'user' message or an 'assistant' message ending in a server tool result"
+        elif after and after[0][1]["role"] == "user":
+            text = "role 'system' must precede an 'assistant' message or end the array"
+        else:
+            continue
+        return Refusal(f"{FROM_MODEL}messages.{n}: {text}", from_model=True)
+    return None
+
+
 def _choice(request: Json) -> str:
     return kind(request.get("toolConfig", {}).get("toolChoice", {}))
 
@@ -198,6 +220,7 @@ _quirk(
     lambda request: "system" in _roles(request),
     "This model doesn't support system messages. Try again without a system message or use a model that supports system messages.",
 )
+QUIRKS["system-position"] = _misplaced_system_message
 
 _quirk(
     "assistant-image",

@@ -1,3 +1,5 @@
+import json
+
 from .notation import (
     CLAUDE,
     CLAUDE_3,
@@ -16,6 +18,8 @@ from .notation import (
     S,
     T,
     U,
+    allow,
+    ban,
     healed,
     img,
     req,
@@ -174,6 +178,44 @@ CASES = [
         PIXTRAL,
         req(U("q"), S("one"), A("a"), S("two")),
         req(U("q"), S("one"), A("a"), U("[system message] two")),
+    ),
+    healed(
+        "system message that removes a tool",
+        "system-role",
+        "system-message",
+        req(U("q"), S(ban("f"), ban("g"), allow("g")), tools=[spec("f"), spec("g")]),
+        req(
+            U("q"),
+            U(*(f"[system message] {json.dumps(b)}" for b in (ban("f"), ban("g"), allow("g")))),
+            tools=[spec("g")],
+        ),
+    ),
+    healed(
+        "system message after a reply",
+        "system-position",
+        "system-position",
+        req(U("q"), S(ban()), A("a"), S("one"), U("q"), S("two"), tools=[spec()]),
+        req(U("q"), S(ban()), A("a"), U("q"), S("one"), S("two"), tools=[spec()]),
+    ),
+    healed(
+        "system messages between user turns",
+        "system-position",
+        "system-position",
+        req(U("a"), S("one"), U("b"), S("two"), U("c"), A("d"), U("e")),
+        req(U("a"), U("b"), U("c"), S("one"), S("two"), A("d"), U("e")),
+    ),
+    healed(
+        "system messages first",
+        "system-position",
+        "system-position",
+        req(S("one"), S(ban()), U("q"), system=["s"], tools=[spec()]),
+        req(U("q"), S(ban()), system=["s", "one"], tools=[spec()]),
+    ),
+    Case(
+        "system message before a blank reply",
+        "blank-text empty-message system-position",
+        req(U("a"), S("one"), A(""), U("b"), A("c"), S("two"), U("d")),
+        req(U("a"), U("b"), S("one"), A("c"), S("two"), U("d")),
     ),
     Case(
         "the role tool",
