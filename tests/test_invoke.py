@@ -42,6 +42,7 @@ from .anthropic_notation import (
     tool,
     user,
 )
+from .cases.mixed_results import output
 from .cases.notation import (
     CLAUDE,
     CLAUDE_3,
@@ -77,6 +78,7 @@ STUCK = body(Q, assistant(call()), user("stop"))
 REVIVED = body(Q, assistant(call()), user(result("a", [text(NO_RESULT)]), "stop"))
 PICTURE = attached("image", "image/png", PNG)
 ORPHAN = '[tool output] {"toolUseId": "b", "content": ["ok"]}'
+SEARCH = {"type": "search_result", "source": "s", "title": "t", "content": [text("Seven.")]}
 SUMMARY = {"type": "compaction", "content": "So far: little."}
 NEW_ID = hashed_id("a_2", 0)
 
@@ -326,12 +328,30 @@ CASES = [
         "any-tool",
     ),
     (
-        "tool-reference",
+        "tool-reference mixed-result",
         {**answered(result("a", [reference("f"), reference("gone")])), "tools": [tool()]},
         {
-            **answered(result("a", [reference("f"), text('[tool reference] "gone"')])),
+            **answered(result("a", [reference("f")]), output('[tool reference] "gone"')),
             "tools": [tool()],
         },
+    ),
+    (
+        "mixed-result",
+        {**answered(result("a", [text("t"), reference("f")]), "q"), "tools": [tool()]},
+        {**answered(result("a", [reference("f")]), output("t"), "q"), "tools": [tool()]},
+        "mixed-tool-reference",
+    ),
+    (
+        "mixed-result",
+        answered(result("a", [SEARCH, text("t")], cache_control=MARK)),
+        answered(result("a", [SEARCH]), text(output("t"), cache_control=MARK)),
+        "mixed-search-result",
+    ),
+    (
+        "system-position",
+        body(system("one"), Q, assistant("a"), system("two"), Q),
+        body(Q, assistant("a"), Q, system("two"), system=[text("one")]),
+        "system-position",
     ),
     (
         "tool-reference",

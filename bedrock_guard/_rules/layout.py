@@ -11,6 +11,7 @@ from .helpers import texts
 from .helpers.exchanges import Side, awaited_calls, exchanges, gather_answers, ids
 from .helpers.question import is_in_a_loop, prefill
 from .helpers.texts import quote, text_for
+from .mixed_results import part_that_stands_alone
 from .rule import PLAIN, Answer, Changes, Draft, Facts, Rule, Scope, drop_each
 
 IMAGE_IN_RESULT = "This model doesn't support the image field for user messages"
@@ -218,6 +219,43 @@ def _goes_with_results(block: Block) -> bool:
 
 
 @Rule(
+    "text-beside-call",
+    "on-rejection",
+    only="converse",
+    errors=["Conversation blocks and tool use blocks cannot be provided in the same turn"],
+)
+def text_beside_call(draft: Draft, facts: Facts) -> Changes:
+    """The assistant's text shares a turn with its tool calls.
+
+    The text moves to the start of that turn's first result, labelled as the assistant's. If every
+    result holds search results, it follows them instead.
+    """
+    kinds = ("text",) if PLAIN in facts else _TEXT_KINDS  # a citation would lose its source
+    for asking, answering in exchanges(draft, joined=True):
+        results = answering[0].of("toolResult") if answering else None
+        if not (results and awaited_calls(asking)):
+            continue
+        said = []
+        for turn, block in draft.find(*kinds, turns=asking):
+            if block.in_result:
+                continue
+            turn.replace(block)
+            if (words := _words(block)).strip():
+                said.append(text_for(block, f"{texts.SAID_WITH_CALL} {quote(words, block)}"))
+            yield block, "moved the assistant's text from beside its calls to their result"
+        if holder := next((each for each in results if not part_that_stands_alone(each)), None):
+            holder.parts = [*said, *holder.parts]
+        else:
+            answering[0].replace(results[-1], results[-1], *said)
+
+
+def _words(block: Block) -> str:
+    if block.kind == "text":
+        return block.body or ""
+    return "".join(str(dig(part, "text") or "") for part in dig(block.body, "content") or ())
+
+
+@Rule(
     "content-beside-result",
     "on-rejection",
     only="converse",
@@ -246,39 +284,6 @@ def content_beside_result(draft: Draft, facts: Facts) -> Changes:
 
 def is_non_pdf_document(block: Block) -> bool:
     return block.kind == "document" and block.body.get("format") != "pdf"
-
-
-@Rule(
-    "text-beside-call",
-    "on-rejection",
-    only="converse",
-    errors=["Conversation blocks and tool use blocks cannot be provided in the same turn"],
-)
-def text_beside_call(draft: Draft, facts: Facts) -> Changes:
-    """The assistant's text shares a turn with its tool calls.
-
-    The text moves to the start of that turn's first result, labelled as the assistant's.
-    """
-    kinds = ("text",) if PLAIN in facts else _TEXT_KINDS  # a citation would lose its source
-    for asking, answering in exchanges(draft, joined=True):
-        results = answering[0].of("toolResult") if answering else None
-        if not (results and awaited_calls(asking)):
-            continue
-        said = []
-        for turn, block in draft.find(*kinds, turns=asking):
-            if block.in_result:
-                continue
-            turn.replace(block)
-            if (words := _words(block)).strip():
-                said.append(text_for(block, f"{texts.SAID_WITH_CALL} {quote(words, block)}"))
-            yield block, "moved the assistant's text from beside its calls to their result"
-        results[0].parts = [*said, *results[0].parts]
-
-
-def _words(block: Block) -> str:
-    if block.kind == "text":
-        return block.body or ""
-    return "".join(str(dig(part, "text") or "") for part in dig(block.body, "content") or ())
 
 
 @Rule(

@@ -12,6 +12,7 @@ from . import (
     labels,
     layout,
     misplaced,
+    mixed_results,
     overflow,
     pairing,
     plain_form,
@@ -35,6 +36,7 @@ _SUBJECTS = (
     misplaced,
     blanks,
     pairing,
+    mixed_results,
     system_messages,  # once it is settled which turns there are
     reasoning,
     # Losing nothing comes before a marker, and no image is shrunk only to be dropped.

@@ -10,6 +10,7 @@ from . import (
     cache_points,
     layout,
     misplaced,
+    mixed_results,
     pairing,
     reasoning,
     system_messages,
@@ -70,6 +71,7 @@ _MOVES: dict[str, Parts] = {
     r"(?<![a-z])video": _moving("video"),
     r"(?<![a-z])audio": _moving("audio"),
     r"\bonly( \w+){0,3} text\b|\btext( \w+)?[ -]only|\bnon-text": _moving(*ATTACHMENTS),
+    r"search[ _]?result|tool[ _]?reference": {mixed_results.mixed_result: mixed_results.ALONE},
     rf"^(?=.*({_TOOL_CALLS})).*(assistant|same turn)": {layout.text_beside_call: ()},
 }
 # These give something up, so they also wait for a further send.

@@ -71,6 +71,16 @@ def _has_blank_result(request: Json) -> bool:
     return empty or any(not text.strip() for text in bodies(_result_parts(request), "text"))
 
 
+def _mixes(*names: str) -> Callable[[Json], bool]:
+    """Whether a result holds a block of this kind, under any of its names, and one of another."""
+
+    def is_mixed(result: Json) -> bool:
+        kinds = {part.get("other", {}).get("type", kind(part)) for part in result["content"]}
+        return len(kinds - {"cachePoint"}) > 1 and not kinds.isdisjoint(names)
+
+    return lambda request: any(map(is_mixed, _all("toolResult", request)))
+
+
 def _ids_outside(pattern: str) -> Callable[[Json], bool]:
     return lambda request: any(
         not re.fullmatch(pattern, call["toolUseId"]) for call in _all("toolUse", request)
@@ -339,6 +349,17 @@ _quirk(
     not_an_object("messages.1.content.0.toolUse.input"),
 )
 
+_quirk(
+    "mixed-search-result",
+    _mixes("searchResult", "search_result"),
+    FROM_MODEL
+    + "messages.2.content.0.tool_result: if any blocks in a tool result are of type `search_result`, all blocks must be of that type",
+)
+_quirk(
+    "mixed-tool-reference",
+    _mixes("tool_reference"),
+    FROM_MODEL + "Tool definitions/code execution functions cannot be mixed with other content",
+)
 _quirk(
     "tool-reference",
     lambda request: '"type": "tool_reference"' in json.dumps(_result_parts(request)),
