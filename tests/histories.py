@@ -111,7 +111,7 @@ def filled(outline, prefix="MARK"):
 
 
 def is_left_to_fail(messages):
-    """The user says nothing, or three blank replies come last."""
+    """The user says nothing, or three blank replies come last, or three that may lack results."""
 
     def speaks(message):
         blocks = [block for block in message["content"] if block != CP]
@@ -119,11 +119,17 @@ def is_left_to_fail(messages):
             blocks = [block for block in blocks if "reasoningContent" not in block]
         return any((block.get("text", "x") or "").strip() for block in blocks)
 
+    def says_a_word(message):
+        words = [block for block in message["content"] if "toolResult" not in block]
+        return message["role"] == "user" and speaks({**message, "content": words})
+
     users = [message for message in messages if message["role"] == "user"]
     replies = [message for message in messages if message["role"] == "assistant"]
     is_a_loop = (
         len(replies) > 2 and messages[-3:] == replies[-3:] and not any(map(speaks, replies[-3:]))
     )
+    since = list(itertools.takewhile(lambda each: not says_a_word(each), reversed(messages)))
+    is_a_loop |= sum("toolUse'" in str(each) for each in since if each in replies) > 2
     return is_a_loop or (bool(users or replies) and not any(map(speaks, users or replies)))
 
 

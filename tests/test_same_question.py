@@ -1,7 +1,9 @@
 """Same question: a 200 answers what the caller asked. Otherwise the caller gets the error."""
 
 import base64
+import itertools
 import json
+import re
 
 import pytest
 from botocore.exceptions import ClientError, ParamValidationError
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 
 import bedrock_guard
 from bedrock_guard.testing.claude_messages import as_converse
+from bedrock_guard.testing.shapes import FROM_MODEL, Refusal
 
 from . import anthropic_notation as anthropic
 from . import files
@@ -26,6 +29,7 @@ from .cases.notation import (
     THINKING,
     A,
     R,
+    S,
     U,
     doc,
     img,
@@ -148,6 +152,104 @@ def test_a_loop_that_only_the_error_stops(bedrock, client, reports):
             reply = client.converse(modelId=SONNET_4_6, messages=history)
             history.append(reply["output"]["message"])
     assert len(history) == 4
+
+
+def lost(*between):
+    """Three replies with calls that have no results, each followed by these messages."""
+    rounds = ([A(use(f"t{n}"), use(f"u{n}")), *between] for n in range(3))
+    return [U("Mail it"), *itertools.chain.from_iterable(rounds)]
+
+
+@each_wording
+@anthropic.each_format
+@pytest.mark.parametrize(
+    "history",
+    [
+        lost(),
+        lost(U()),
+        lost(U(" ")),
+        lost(S("Go on.")),
+        lost(A("Sending."), U("")),
+        lost(U(res("some other id"))),
+        [U("q"), *[A(use("same"))] * 3],
+        [U("q"), *[A(use("a"), use("b")), U(res("a"))] * 3],
+        [U("q"), A(use("a")), U(res("a")), *lost()[1:], A("Done.")],
+    ],
+)
+def test_lost_results_end_a_loop(history, format, other_words, bedrock, client, reports):
+    bedrock.other_words = other_words
+    with pytest.raises(ClientError, match="ValidationException"):
+        anthropic.in_either_format(client, format, {"modelId": CLAUDE, **req(*history)})
+    assert len(bedrock.requests) == 1
+
+
+@anthropic.each_format
+@pytest.mark.parametrize(
+    "history",
+    [
+        lost(U("Stop.")) * 5,
+        [*lost(), U("Are you there?")],
+        [*lost(U("Stop."))[:-1], A(use("v"))],
+        [U("q"), A(use("a"), use("b"), use("c"))],
+        [U("q"), A(use("a")), A(use("b")), A(use("c")), U(res("a"), res("b"), res("c"))],
+        [*lost(A(use("done")), U(res("done"))), A(use("v"))],
+    ],
+)
+def test_interrupted_calls_are_no_loop(history, format, bedrock, client, reports):
+    anthropic.in_either_format(client, format, {"modelId": CLAUDE, **req(*history)})
+    assert not bedrock.requests[-1].error
+
+
+@anthropic.each_format
+def test_an_app_that_never_stores_its_results_soon_stops(format, bedrock, client, reports):
+    history = [U("Mail the invoice")]
+    with pytest.raises(ClientError, match=r"tool_?[rR]esult"):
+        for number in range(50):
+            anthropic.in_either_format(client, format, {"modelId": CLAUDE, **req(*history)})
+            history.append(A(use(f"t{number}")))
+    assert len(history) == 4
+
+
+@anthropic.each_format
+@pytest.mark.parametrize(
+    ("history", "error", "is_earned"),
+    [
+        (
+            [U("Go"), A("FLAGGED", use("a")), U(res("a"))],
+            error,
+            lambda body: {"text": "FLAGGED"} in body["messages"][1]["content"],
+        )
+        for error in (
+            "This request has been blocked by our content filters.",
+            FROM_MODEL + "The assistant's text beside its tool calls is against our policy.",
+            FROM_MODEL + "messages.1: could not be processed",
+        )
+    ]
+    + [
+        (
+            [U("As SQL?"), A("SELECT")],
+            error,
+            lambda body: body["messages"][-1]["role"] == "assistant",
+        )
+        for error in (FROM_MODEL + "messages.0: could not be processed", "An odd assistant turn")
+    ],
+)
+def test_no_guess_gets_round_an_error(history, error, is_earned, format, bedrock, client, reports):
+    def judge(_, body):
+        return Refusal(error) if is_earned(as_converse(body) if "tools" in body else body) else None
+
+    bedrock.judge = judge
+    with pytest.raises(ClientError, match=re.escape(error)):
+        anthropic.in_either_format(client, format, {"modelId": CLAUDE, **req(*history)})
+
+
+@anthropic.each_format
+def test_a_limit_with_no_room_for_thinking(format, bedrock, client, reports):
+    bedrock.fail("The maximum tokens you requested exceeds the model limit of 1024.")
+    request = {"modelId": CLAUDE, **req(U("q"), maxTokens=4000, extra=THINKING)}
+    with pytest.raises(ClientError, match="limit of 1024"):
+        anthropic.in_either_format(client, format, request)
+    assert len(bedrock.requests) == 1
 
 
 def test_a_cited_document_is_not_moved_past_another():

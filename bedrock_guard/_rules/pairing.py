@@ -8,9 +8,9 @@ from .._request.blocks import USER, Block, Turn
 from .errors import NO_RESULT_AFTER_CALL
 from .helpers.exchanges import Side, awaited_calls, exchanges, gather_answers, ids, server_ids
 from .helpers.names import hashed_id, unused
-from .helpers.question import prefill
-from .helpers.texts import NO_OUTPUT, NO_RESULT, text_for, turn_into_text
-from .rule import RUN, Changes, Draft, Facts, Rule
+from .helpers.question import TURNS_IN_A_LOOP, prefill
+from .helpers.texts import CONTINUE, NO_OUTPUT, NO_RESULT, text_for, turn_into_text
+from .rule import RUN, Changes, Draft, Facts, Rule, Unrepairable
 
 ONE_ID_IN_TWO_TURNS = "`tool_use` ids must be unique"
 UNFINISHED_SERVER_CALL = "a call that Bedrock ran itself, with no result"
@@ -164,9 +164,14 @@ def unanswered_call(draft: Draft, facts: Facts) -> Changes:
     It gets the result `[no result was recorded for this tool call]`, with no `status`. The tool may
     have run: a model that is told otherwise might repeat a payment. A result that was filed in the
     call's own message is moved instead. A call that Bedrock ran itself, and that was cut off before
-    its result, becomes labelled text once Bedrock has rejected it.
+    its result, becomes labelled text once Bedrock has rejected it. A history is left to fail if its
+    last three messages with calls all lack a result, and the user has said nothing since: that app
+    is losing its results, and would run its tools without end.
     """
-    for asking, answering in _unpaired(draft):
+    unpaired = _unpaired(draft)
+    if _is_losing_results(draft, unpaired):
+        raise Unrepairable("unanswered-call", "messages", "three replies in a row have no results")
+    for asking, answering in unpaired:
         answered = set(ids(answering, "toolResult"))
         misfiled = {block.id: (turn, block) for turn in asking for block in turn.of("toolResult")}
         if UNFINISHED_SERVER_CALL in facts:
@@ -194,6 +199,26 @@ def unanswered_call(draft: Draft, facts: Facts) -> Changes:
             answering[0].blocks[:0] = results
         else:
             draft.add(asking[-1], USER, results)
+
+
+def _is_losing_results(draft: Draft, unpaired: list[tuple[Side, Side]]) -> bool:
+    if sum(len(asking) for asking, _ in unpaired) < TURNS_IN_A_LOOP:
+        return False  # which spares opening the end of the history
+    answered: set[object] = set()
+    lost, turn = 0, draft.last()
+    while turn and lost < TURNS_IN_A_LOOP and not _is_a_word_from_the_user(draft, turn):
+        answered.update(ids([turn], "toolResult"))
+        if calls := awaited_calls([turn]):
+            if all(call.id in answered for call in calls):
+                return False
+            lost += 1
+        turn = draft.before(turn)
+    return lost == TURNS_IN_A_LOOP
+
+
+def _is_a_word_from_the_user(draft: Draft, turn: Turn) -> bool:
+    said = (b for b in turn.blocks if not (b.kind == "toolResult" or b.says_nothing()))
+    return draft.role_at(turn.index) == USER and any(block.body != CONTINUE for block in said)
 
 
 def _end_of_calls(draft: Draft, asking: Side) -> Turn:

@@ -257,23 +257,24 @@ def unknown_setting(draft: Draft, facts: Facts) -> Changes:
 def max_tokens(draft: Draft, facts: Facts) -> Changes:
     """`maxTokens` is above the model's limit.
 
-    It is lowered to the limit. A thinking budget that would no longer fit is lowered with it.
+    It is lowered to the limit. A thinking budget that would no longer fit is lowered with it. If
+    even the smallest budget, 1,024, would not fit, the request is left to fail.
     """
     return lower_max_tokens(draft, min(facts), "the model's limit of")
 
 
 def lower_max_tokens(draft: Draft, limit: int, why: str) -> Changes:
     place, asked = max_tokens_of(draft) or ((), 0)
-    if not asked > limit > 0:
+    budgets = [(*thinking, "budget_tokens") for thinking in thinking_places(draft)]
+    too_high = [at for at in budgets if isinstance(draft.get(at), int) and draft.get(at) >= limit]
+    if not asked > limit > (SMALLEST_BUDGET if too_high else 0):
         return
     draft.put(place, limit)
     yield ".".join(place), f"lowered {place[-1]} to {why} {limit}"
-    for thinking in thinking_places(draft):
-        place = (*thinking, "budget_tokens")
-        if isinstance(budget := draft.get(place), int) and budget >= limit:
-            share = min(budget * limit // asked, limit * 7 // 8)  # the answer needs room too
-            draft.put(place, min(max(share, SMALLEST_BUDGET), limit - 1))
-            yield ".".join(place), "lowered the thinking budget to fit"
+    for place in too_high:
+        share = min(draft.get(place) * limit // asked, limit * 7 // 8)  # the answer needs room too
+        draft.put(place, max(share, SMALLEST_BUDGET))
+        yield ".".join(place), "lowered the thinking budget to fit"
 
 
 class Forced(NamedTuple):
