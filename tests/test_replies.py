@@ -12,6 +12,7 @@ from botocore.exceptions import EventStreamError
 import bedrock_guard
 from bedrock_guard.testing import frames
 
+from .anthropic_notation import from_converse
 from .cases.notation import PLAIN, SONNET_4_6, A, U, req, spec, use
 from .support import (
     Connection,
@@ -152,3 +153,11 @@ def test_a_stream_claims_no_protocol_that_botocores_lacks(client):
     watched = client.converse_stream(**PREFILL)["stream"]
     for name in ("__iter__", "__next__", "__aiter__", "__enter__", "__len__", "__getitem__"):
         assert hasattr(watched, name) == hasattr(type(watched), name) == hasattr(plain, name)
+
+
+def test_a_body_with_restored_names_takes_a_socket_timeout(bedrock, client, reports):
+    bedrock.default_reply = lambda received: [use("a", received.request["tools"][0]["name"])]
+    request = json.dumps(from_converse(req(U("q"), tools=[spec("a.b")])))
+    body = client.invoke_model(modelId=PLAIN, body=request)["body"]
+    body.set_socket_timeout(5)
+    assert json.load(body)["content"][0]["name"] == "a.b"

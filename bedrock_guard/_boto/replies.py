@@ -1,6 +1,6 @@
 """Gives the caller its own tool names back."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from functools import partial
 from io import BytesIO
 from typing import Any
@@ -16,16 +16,19 @@ def restore_names(call: Call) -> None:
     if real_names := _restore_what_is_read(call):
         reply = call.result.reply
         data = _new_body(reply, reply["body"].read(), real_names)
-        reply["body"] = StreamingBody(BytesIO(data), len(data))
+        reply["body"] = _BodyInMemory(BytesIO(data), len(data))
 
 
 async def restore_names_async(call: Call) -> None:
     if real_names := _restore_what_is_read(call):
-        from aiobotocore.response import StreamingBody as AsyncBody
+        import aiobotocore.response as bodies
 
         reply = call.result.reply
         data = _new_body(reply, await reply["body"].read(), real_names)
-        reply["body"] = AsyncBody(AlreadyRead(data), len(data))
+        if isinstance(reply["body"], getattr(bodies, "HttpxStreamingBody", ())):
+            reply["body"] = bodies.HttpxStreamingBody(_AlreadyReadByHttpx(data))
+        else:
+            reply["body"] = bodies.StreamingBody(AlreadyRead(data), len(data))
 
 
 def _restore_what_is_read(call: Call) -> Mapping[str, str]:
@@ -52,6 +55,11 @@ def _restore_in_event(real_names: Mapping[str, str], event: Json) -> Json:
     return event
 
 
+class _BodyInMemory(StreamingBody):
+    def set_socket_timeout(self, timeout: float) -> None:
+        """There is no socket left to wait for."""
+
+
 class AlreadyRead:
     """As much of an aiohttp response as aiobotocore's streaming body uses."""
 
@@ -75,6 +83,19 @@ class AlreadyRead:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+
+class _AlreadyReadByHttpx(AlreadyRead):
+    """The same for an httpx response."""
+
+    async def aread(self) -> bytes:
+        return await self.read()
+
+    async def aiter_raw(self) -> AsyncIterator[bytes]:
+        yield await self.read()
+
+    async def aclose(self) -> None:
         self.close()
 
 

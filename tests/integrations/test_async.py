@@ -130,6 +130,21 @@ def test_invoke_model(in_stream, server, reports):
     assert [bool(received.error) for received in server.requests] == [True, False, False]
 
 
+def test_a_body_with_restored_names_on_the_httpx_back_end(server, reports):
+    pytest.importorskip("httpx")
+    from aiobotocore.httpxsession import HttpxSession
+
+    async def scenario(client):
+        request = json.dumps(body(user("q"), tools=[tool("a.b")]))
+        reply = (await client.invoke_model(modelId=SONNET_4_6, body=request))["body"]
+        whole = json.loads(await reply.read())
+        await reply.close()
+        return whole["content"][0]["name"]
+
+    server.default_reply = call_the_tool
+    assert with_client(scenario, http_session_cls=HttpxSession) == "a.b"
+
+
 def test_the_stand_in_is_sealed_for_async_clients_too(reports, monkeypatch):
     monkeypatch.setattr("aiobotocore.httpsession.AIOHTTPSession.send", None)
     with mock_bedrock() as bedrock:
