@@ -1,0 +1,279 @@
+"""The twin: plays a program over many turns and workers, with the guard and without, and compares.
+
+A script is drawn from its seed, and printed if it fails. EXAMPLES=20000 plays more of them.
+"""
+
+import copy
+import json
+import os
+import random
+import re
+from typing import NamedTuple
+
+import pytest
+from botocore.exceptions import ClientError
+
+import bedrock_guard
+from bedrock_guard import _memory
+from bedrock_guard._shared import Recent
+from bedrock_guard.testing import MockBedrock
+from bedrock_guard.testing.claude_messages import as_converse
+from bedrock_guard.testing.shapes import FROM_MODEL, Refusal
+
+from .anthropic_notation import from_converse
+from .cases.notation import CLAUDE, CP, SONNET_5, A, R, S, U, ban, doc, req, res, spec, use
+from .support import blocks_in, needs_current_botocore, new_client
+
+SEEDS = int(os.environ.get("EXAMPLES", "300"))
+BATCHES = 10
+TURNS = 14  # two tenants take them in turn
+SECONDS_A_TURN = 3
+
+CHAT, TIDY_CHAT = "a chat that stores a failed turn", "a chat that does not"
+LOOP, BATCH, LOSSY = "a tool loop", "a batch with a prefill", "an app that loses its results"
+
+FILTERED = "This request has been blocked by our content filters."
+PASSING = {
+    "a filter, once": {"message": FILTERED},
+    "throttling": {"message": "Slow down", "code": "ThrottlingException", "status": 429},
+    "a 503": {"message": "Try again", "code": "ServiceUnavailableException", "status": 503},
+    "unknown words, once": {"message": "messages: could not be processed"},
+    "unknown words about caching, once": {"message": "messages: the cache is not ready"},
+}
+# An error that no rule may answer, and whether a request earns it.
+LASTING = {
+    "a filter that skips tool results": (FILTERED, lambda sent: "Let me see." in texts_of(sent)),
+    "a wrong model id": ("The provided model identifier is invalid.", lambda sent: True),
+    "an error about something else": (
+        FROM_MODEL + "messages.0: could not be processed",
+        lambda sent: sent["messages"][-1]["role"] == "assistant",
+    ),
+}
+# Each is put into the history, ahead of the user's next message.
+FAULTS = {
+    "a blank reply": [U("well?"), A("")],
+    "a made-up tool": [U("well?"), A(use("x", "brain</arg_value>" * 20)), U(res("x")), A("No.")],
+    "an interrupted call": [U("well?"), A(use("x"))],
+    "a result with no call": [U(res("x", "SECRET", doc("x", "pdf"))), A("No.")],
+}
+QUIRKS = ["system-message", "temperature-with-top-p", "content-beside-result"]
+
+CHOICES = {
+    "program": [CHAT, TIDY_CHAT, LOOP, LOOP, BATCH, LOSSY],
+    "event": [None, None, *PASSING, *LASTING, *FAULTS, *QUIRKS],
+    "at": range(8),  # the turn of the event
+    "bans_a_tool": [False, True],
+    "workers": [1, 2, 3, 4],
+    "new_clients": [False, False, True],
+    "format": ["converse", "anthropic"],
+    "streams": [False, True],
+    "rejects_in_stream": [False, True],
+}
+Script = NamedTuple("Script", [(name, object) for name in CHOICES])
+
+
+class Turn(NamedTuple):
+    request: dict
+    sends: list
+    error: tuple | None  # its type and text
+
+
+def in_converse(body):
+    return as_converse(body) if "anthropic_version" in body else body
+
+
+def texts_of(request):
+    return [block.get("text") for each in request["messages"] for block in each["content"]]
+
+
+def calls_in(message):
+    return [block["toolUse"] for block in message["content"] if "toolUse" in block]
+
+
+# The program
+
+
+def next_request(script, history, number):
+    """Adds the user's side of a turn to the history."""
+    calls = calls_in(history[-1]) if history else []
+    if script.program == BATCH:
+        return req(U(f"Row {number} as SQL?"), A("SELECT"), temperature=1)
+    if not calls:
+        if script.event in FAULTS and script.at <= number and "well?" not in str(history):
+            history += copy.deepcopy(FAULTS[script.event])
+        history.append(U(f"Turn {number}: SECRET" if history else "hi"))
+    elif script.program == LOOP:
+        page = doc(f"page {number}", "pdf")
+        history.append(U(res(calls[0]["toolUseId"], "SECRET", page), "Go on."))
+    messages = [*history[:-1], {**history[-1], "content": [*history[-1]["content"], CP]}]
+    if script.bans_a_tool:
+        messages.insert(1, S(ban("pay")))
+    thinking = {"thinking": {"type": "adaptive"}} if script.program == LOOP else None
+    tools = [spec(), spec("pay")]
+    return req(*messages, tools=tools, system=["Help."], extra=thinking, temperature=1)
+
+
+def reply_to(script, number):
+    calls = script.program == LOSSY or (script.program == LOOP and number % 6 < 4)
+    thought = [R()] if script.program == LOOP else []
+    return A(*thought, *(["Let me see.", use(f"tooluse_{number}")] if calls else ["Done."]))
+
+
+def call(script, client, request):
+    """All of the reply, as text."""
+    if script.format == "converse":
+        if script.streams:
+            return str(list(client.converse_stream(**request)["stream"]))
+        return str(client.converse(**request))
+    arguments = {"modelId": request["modelId"], "body": json.dumps(from_converse(request))}
+    if script.streams:
+        return str(list(client.invoke_model_with_response_stream(**arguments)["body"]))
+    return client.invoke_model(**arguments)["body"].read().decode()
+
+
+# The deployment
+
+
+class World:
+    def __init__(self, bedrock, clock, monkeypatch):
+        self.bedrock, self.clock, self.monkeypatch = bedrock, clock, monkeypatch
+        self.client = self.new_client()
+
+    def new_client(self):
+        return new_client(retries={"total_max_attempts": 1})
+
+    def set_up_bedrock(self, script):
+        like = SONNET_5 if script.program == LOOP else CLAUDE
+        self.bedrock.define_model("m", like=like, rejects={script.event} & {*QUIRKS})
+        self.bedrock.reject_in_stream = script.rejects_in_stream
+        text, is_earned = LASTING.get(script.event, ("", lambda sent: False))
+
+        def judge(model_id, body):
+            usual = MockBedrock.judge(self.bedrock, model_id, body)
+            return Refusal(text) if is_earned(in_converse(body)) else usual
+
+        self.bedrock.judge = judge
+
+    def take_turn(self, script, request):
+        """The turn, and the signature in its reply."""
+        self.bedrock.requests.clear()
+        client = self.new_client() if script.new_clients else self.client
+        try:
+            error, said = None, call(script, client, copy.deepcopy(request))
+        except ClientError as raised:
+            error, said = (type(raised).__name__, raised.response["Error"]["Message"]), ""
+        signature = re.search(r"bound\.[\w.]+", said)
+        return Turn(request, list(self.bedrock.requests), error), signature and signature[0]
+
+    def play(self, script, is_guarded):
+        bedrock_guard.uninstall()
+        if is_guarded:
+            bedrock_guard.install()
+        self.set_up_bedrock(script)
+        memories = [Recent(_memory.MAX_ENTRIES, len) for _ in range(script.workers)]
+        histories, turns, chance = [[], []], [], random.Random(0)
+        for number in range(TURNS):
+            self.clock.now += SECONDS_A_TURN
+            self.monkeypatch.setattr(_memory, "_table", chance.choice(memories))
+            history, reply = histories[number % 2], reply_to(script, number)
+            length = len(history)
+            request = {"modelId": "m", **next_request(script, history, number)}
+            if script.event == "temperature-with-top-p":
+                request["inferenceConfig"]["topP"] = 0.9
+            if script.event in PASSING and number == script.at:
+                self.bedrock.fail(**PASSING[script.event])
+            self.bedrock.default_reply = reply["content"]
+            turn, signature = self.take_turn(script, request)
+            turns.append(turn)
+            if not turn.error:
+                history.append(A(R(signature), *reply["content"][1:]) if signature else reply)
+            elif script.program != CHAT:
+                del history[length:]
+        return turns
+
+    def unguarded(self, script, request):
+        bedrock_guard.uninstall()
+        return self.take_turn(script, request)[0]
+
+
+# What must hold
+
+
+def bytes_of(turn):
+    return [sent.body for sent in turn.sends]
+
+
+def a_healthy_program_cannot_tell(world, script, plain, guarded):
+    for without, turn in zip(plain, guarded, strict=True):
+        if without.error:
+            return
+        assert (bytes_of(turn), turn.error) == (bytes_of(without), None)
+
+
+def a_lasting_error_reaches_the_caller(world, script, plain, guarded):
+    if script.event in LASTING and script.program != LOSSY:
+        for turn in guarded:
+            without = world.unguarded(script, turn.request)
+            if without.error and without.error[1] == LASTING[script.event][0]:
+                assert turn.error == without.error
+                is_about_the_history = "messages" in without.error[1]
+                assert len(turn.sends) == 1 or is_about_the_history
+
+
+def a_passing_error_leaves_no_trace(world, script, plain, guarded):
+    if script.event in PASSING and script.program != LOSSY:
+        for turn in guarded[script.at + 2 :]:
+            assert bytes_of(turn) == bytes_of(world.unguarded(script, turn.request))
+
+
+def a_fault_ends_no_conversation(world, script, plain, guarded):
+    if script.event in (*FAULTS, *QUIRKS) and script.program != LOSSY:
+        assert [turn.error for turn in guarded] == [None] * TURNS
+
+
+def nothing_runs_away(world, script, plain, guarded):
+    if script.program == LOSSY:
+        for tenant in (0, 1):
+            assert sum(not turn.error for turn in guarded[tenant::2]) <= 1 + 3
+
+
+def no_removed_tool_is_offered(world, script, plain, guarded):
+    if script.bans_a_tool and script.program != BATCH:
+        for sent in (sent for turn in guarded for sent in turn.sends):
+            request = in_converse(sent.request)
+            is_banned = any(each["role"] == "system" for each in request["messages"])
+            assert is_banned or "pay" not in str(request["toolConfig"])
+
+
+def no_page_passes_for_the_users(world, script, plain, guarded):
+    for sent in (in_converse(sent.request) for turn in guarded for sent in turn.sends):
+        for message in sent["messages"] if blocks_in(sent, "document") else ():
+            for before, block in zip([{}, *message["content"]], message["content"], strict=False):
+                assert "document" not in block or "tool" in before.get("text", "")
+
+
+PROMISES = [
+    a_healthy_program_cannot_tell,
+    a_lasting_error_reaches_the_caller,
+    a_passing_error_leaves_no_trace,
+    a_fault_ends_no_conversation,
+    nothing_runs_away,
+    no_removed_tool_is_offered,
+    no_page_passes_for_the_users,
+]
+
+
+@needs_current_botocore
+@pytest.mark.parametrize("batch", range(BATCHES))
+def test_the_twin(batch, bedrock, clock, monkeypatch):
+    world = World(bedrock, clock, monkeypatch)
+    for seed in range(batch, SEEDS, BATCHES):
+        chance = random.Random(seed)
+        script = Script(*map(chance.choice, CHOICES.values()))
+        try:
+            plain, guarded = world.play(script, False), world.play(script, True)
+            for promise in PROMISES:
+                promise(world, script, plain, guarded)
+        except Exception:
+            print(f"Seed {seed}: {script}")
+            raise
