@@ -1,7 +1,7 @@
 """Repairs Amazon Bedrock requests inside boto3."""
 
 # This file runs as the interpreter starts, so it imports nothing, not even typing.
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Repair", "Report", "attach", "install", "repair", "uninstall"]
 
 _HOMES = {
