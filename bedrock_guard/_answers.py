@@ -48,6 +48,7 @@ class Why(Enum):
     NO_SAFE_REPAIR = "no-safe-repair"
     REPAIR_FAILED = "repair-failed"
     OUT_OF_RESENDS = "out-of-resends"
+    NOT_WAITED_FOR = "not-waited-for"
 
 
 class Unhealed(NamedTuple):
@@ -64,6 +65,7 @@ class Unhealed(NamedTuple):
             Why.NO_SAFE_REPAIR: "the fault is known, but no rule can repair this request safely",
             Why.REPAIR_FAILED: "the error stayed after its repair",
             Why.OUT_OF_RESENDS: "the resends ran out",
+            Why.NOT_WAITED_FOR: "it came inside a stream, after the call had returned",
         }[self.why]
 
 

@@ -50,6 +50,7 @@ class Entry(NamedTuple):
 #   model                           its facts, and which of the other two kinds of key it has
 #   (model, CONVERSATION, glimpse)  conversations whose first messages look alike
 #   (model, ATTACHMENT, size)       attachments of one size
+#   (model, "streams")              that a stream has opened with a rejection
 _table: Recent[Hashable, tuple[Entry, ...]] = Recent(MAX_ENTRIES, len)
 CLEARERS.append(_table.clear)
 
@@ -95,6 +96,14 @@ def disprove(model: Model, on_trial: Entry) -> None:
     """The model has taken a request that this expired fact would have changed."""
     with LOCK:
         _table.put(model, tuple(entry for entry in _entries(model) if entry is not on_trial))
+
+
+def note_rejection_in_a_stream(model: Model) -> None:
+    _put((model, "streams"), Entry(None, frozenset(), clock() + IDLE_SECONDS))
+
+
+def rejects_in_streams(model: Model) -> bool:
+    return bool(_entries((model, "streams")))
 
 
 def _matching(model: Model, scope: Scope, draft: Draft) -> Iterator[tuple[Any, Entry]]:

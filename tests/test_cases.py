@@ -16,7 +16,7 @@ from .cases import CASES
 from .support import IS_CURRENT, new_client, on_wire, rules_in, send
 
 EVERY_RULE_ON = {rule.name: "on-rejection" for rule in RULES.values() if rule.timing == "off"}
-# These have test_invoke.py, test_attachments.py, test_overflow.py and test_plain_form.py.
+# These have test files of their own.
 TESTED_APART = {
     "extra-field",
     "image-size",
@@ -24,6 +24,7 @@ TESTED_APART = {
     "refused-upload",
     "tool-reference",
     "plain-form",
+    "first-event",
 }
 HEALED = [case for case in CASES if case.resends]
 

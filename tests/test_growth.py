@@ -59,6 +59,6 @@ def long_cases(length):
 @needs_current_botocore
 def test_every_rules_work_is_linear_in_the_history():
     short, long = long_cases(100), long_cases(1000)
-    assert RULES.keys() - short.keys() == {"refused-upload"}  # which changes nothing itself
+    assert RULES.keys() - short.keys() == {"refused-upload", "first-event"}  # which change nothing
     for name in short:
         assert lines_run(long[name]) < 11 * lines_run(short[name]), name

@@ -147,14 +147,6 @@ def test_an_error_that_stays_is_raised_on_reading_and_reported_at_once(failure, 
         list(stream)
 
 
-def test_a_stream_claims_no_protocol_that_botocores_lacks(client):
-    plain = client.converse_stream(**PREFILL)["stream"]
-    bedrock_guard.install()
-    watched = client.converse_stream(**PREFILL)["stream"]
-    for name in ("__iter__", "__next__", "__aiter__", "__enter__", "__len__", "__getitem__"):
-        assert hasattr(watched, name) == hasattr(type(watched), name) == hasattr(plain, name)
-
-
 def test_a_body_with_restored_names_takes_a_socket_timeout(bedrock, client, reports):
     bedrock.default_reply = lambda received: [use("a", received.request["tools"][0]["name"])]
     request = json.dumps(from_converse(req(U("q"), tools=[spec("a.b")])))

@@ -9,6 +9,7 @@ from .._request.values import Json, Keys, dig
 if TYPE_CHECKING:
     from .._healing import Healing
     from .._memory import Entry
+    from .streams import Opening
 
 
 class Operation(NamedTuple):
@@ -55,7 +56,9 @@ class Call:
         self.sends = 0
         self.result: Result  # of the latest attempt, and in the end what the caller gets
         self.http_request: Any = None  # the last that this attempt has sent
+        self.opening: Opening | None = None  # of its stream, if that has a proxy
         self.request_id: str | None = None
+        self.is_reported = False
         self.rejected_by: set[str] = set()  # model ids
 
     @property
@@ -74,12 +77,16 @@ class Call:
 
     def start_attempt(self) -> Json:
         """Arguments that handlers may add to, without that piling up from attempt to attempt."""
-        self.http_request = None
+        self.http_request = self.opening = None
         self.handed = _with_fresh_lists(self.given)
         if self.healing:
             with suppress(RecursionError):  # a value that holds itself, which botocore will name
                 self.handed = _deep_copy(self.given)
         return dict(self.handed)
+
+    def note_request_id(self) -> None:
+        response = self.result.reply or getattr(self.result.error, "response", None)
+        self.request_id = dig(response, "ResponseMetadata", "RequestId") or self.request_id
 
     def end(self) -> Any:
         """Return the reply, or raise the error."""
@@ -90,7 +97,8 @@ class Call:
         finally:  # an error's traceback holds this call, and the cycle would keep its uploads alive
             if self.healing:
                 self.healing.close()
-            del self.result, self.healing
+            self.healing = self.opening = None
+            del self.result
 
 
 def snapshot(params: Json) -> Json:

@@ -6,6 +6,8 @@ A clean call ends here. Anything more is left to `recovery`, which loads when it
 """
 
 import os
+import sys
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from threading import Event
@@ -18,7 +20,6 @@ from .._request.values import Json
 from .._shared import CANCELLED, LOCK
 from .._switch import warn_once
 from .call import OPERATIONS, Call, Result, snapshot
-from .streams import AsyncStream, Stream
 
 if TYPE_CHECKING:
     _Client = Any
@@ -122,9 +123,8 @@ class _GuardedSync(_Guarded):
             try:
                 reply = send(operation_name, call.start_attempt())
                 call.result = Result(reply, None)
-                if call.http_request and (key := call.operation.stream_key):
-                    reply[key] = Stream(reply[key])
-                    call.result = Result(reply, reply[key].read_ahead())
+                if (stream := _stream_to_wait_for(call, is_async=False)) is not None:
+                    call.result = Result(reply, stream.read_ahead())
             except Exception as error:
                 call.result = Result(None, error)
             finally:
@@ -149,9 +149,8 @@ class _GuardedAsync(_Guarded):
             try:
                 reply = await send(operation_name, call.start_attempt())
                 call.result = Result(reply, None)
-                if call.http_request and (key := call.operation.stream_key):
-                    reply[key] = AsyncStream(reply[key])
-                    call.result = Result(reply, await reply[key].read_ahead())
+                if (stream := _stream_to_wait_for(call, is_async=True)) is not None:
+                    call.result = Result(reply, await stream.read_ahead())
             except Exception as error:
                 call.result = Result(None, error)
             finally:
@@ -162,6 +161,50 @@ class _GuardedAsync(_Guarded):
             _recovery.report(call)
             await _recovery.restore_names_async(call)
         return call.end()
+
+
+def _stream_to_wait_for(call: Call, is_async: bool) -> Any:
+    """Put a proxy in the place of the reply's stream. Returns it, unless it is only watched."""
+    if not (call.http_request and (key := call.operation.stream_key)):
+        return None
+    try:
+        from .streams import Opening, proxy_for
+    except ImportError as error:
+        warn_once(f"streams are not watched: {error}")
+        return None
+    reply, opening = call.result.reply, Opening()
+    if (stream := proxy_for(reply.get(key), opening)) is None:
+        return None
+    reply[key], call.opening = stream, opening
+    if hasattr(stream, "__aiter__") == is_async and _should_wait(call, is_async):
+        return stream
+    call.note_request_id()
+    context = copy_context()  # for the log and on_repair, whichever thread reads
+    opening.on_error = lambda error: context.run(_on_missed_error, call, error)
+    return None
+
+
+def _should_wait(call: Call, is_async: bool) -> bool:
+    if call.options.only_reports:
+        return False
+    is_blocking = not (is_async or _is_on_a_loop())
+    if _recovery or call.options.rules or call.options.rules_variable:
+        return bool(_recover("should_wait", call, is_blocking))
+    return is_blocking
+
+
+def _is_on_a_loop() -> bool:
+    """Whether a coroutine makes this call, so that waiting would hold up others."""
+    for module, ask in (("asyncio", "get_running_loop"), ("trio.lowlevel", "current_task")):
+        with suppress(KeyError, AttributeError, RuntimeError):
+            getattr(sys.modules[module], ask)()
+            return True
+    return False
+
+
+def _on_missed_error(call: Call, error: Exception) -> None:
+    if hasattr(error, "response"):  # and not a lost connection, or the stream's end
+        _recover("note_missed_error", call, error)
 
 
 def _recover(step: str, call: Call, *arguments: object) -> Any:

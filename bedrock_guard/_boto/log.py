@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._answers import Unhealed
-from .._engine import Repair
+from .._engine import Outcome, Repair
 from .._healing import Healing
 from .._request.values import dig
 from .._rules.errors import Source, callers_path
@@ -46,6 +46,7 @@ def report(call: Call) -> None:
         if not (healing and healing.outcome.has_changes and _is_wanted(call, healing)):
             return
         made = _report_of(call, healing, succeeded=call.result.error is None)
+        call.is_reported = True
         _log_each_repair(call, made)
         _log_the_call(call, made)
     except Exception:
@@ -59,8 +60,7 @@ def report(call: Call) -> None:
 
 
 def unhealed(call: Call, found: Unhealed) -> None:
-    assert call.healing
-    outcome, why = call.healing.outcome, found.in_words
+    outcome, why = call.healing.outcome if call.healing else Outcome({}), found.in_words
     if found.error.source is not Source.VALIDATION and not found.rule_off:
         return
     if call.options.only_reports and outcome.has_changes:

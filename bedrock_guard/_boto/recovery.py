@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from botocore.exceptions import ParamValidationError
 
 from .. import _memory as memory
-from .._answers import Unhealed
+from .._answers import Unhealed, Why
 from .._engine import Outcome, new_draft, open_draft, repair_request, repair_scanned
 from .._formats.anthropic import ANTHROPIC, read_body, write_body
 from .._formats.converse import CONVERSE
@@ -17,11 +17,20 @@ from .._request.blocks import Malformed
 from .._request.values import Json, dig, with_value, without
 from .._rules.errors import Error, Source
 from . import log
-from .call import Call, snapshot
+from .call import Call, Result, snapshot
 from .log import report
 from .replies import restore_names, restore_names_async
 
-__all__ = ["is_known", "repair", "report", "restore_names", "restore_names_async", "should_resend"]
+__all__ = [
+    "is_known",
+    "note_missed_error",
+    "repair",
+    "report",
+    "restore_names",
+    "restore_names_async",
+    "should_resend",
+    "should_wait",
+]
 
 _SOURCES = {"validationexception": Source.VALIDATION, "accessdeniedexception": Source.ACCESS}
 
@@ -44,21 +53,19 @@ def repair(call: Call, params: Json) -> None:
 
 def should_resend(call: Call) -> bool:
     """Answer how an attempt ended. If that ends the call, `call.result` is for the caller."""
-    result = call.result
-    response = result.reply or getattr(result.error, "response", None)
-    call.request_id = dig(response, "ResponseMetadata", "RequestId") or call.request_id
-    if result.error is None:
+    call.note_request_id()
+    if call.result.error is None:
         _learn(call)
         if call.healing and call.healing.is_in_plain_form:
             log.plain_form(call)
         return False
     if not (error := _rejection_in(call)):
         return False
+    if call.result.reply:
+        memory.note_rejection_in_a_stream(_model_named(call))
+    call.healing = call.healing or _unrepaired(call)
     if not call.healing:
-        if (request := _request_in(call, call.params)) is None:
-            return False
-        may_resend = not call.options.only_reports
-        call.healing = Healing(request, _plan_of(call), Outcome(request), may_resend)
+        return False
     if call.http_request:
         call.rejected_by.add(_model_sent_to(call).model_id)
     answer = call.healing.answer(error)
@@ -67,6 +74,33 @@ def should_resend(call: Call) -> bool:
         call.result = answer.error.result
         return False
     return not call.options.only_reports
+
+
+def should_wait(call: Call, is_blocking: bool) -> bool:
+    """Whether to read a stream's first event inside the call."""
+    if (timing := _plan_of(call).timings["first-event"]) != "on-rejection":
+        return timing == "always"
+    healing = call.healing
+    is_our_send = healing is not None and (healing.has_resent or not healing.is_sending_own)
+    return is_blocking or is_our_send or memory.rejects_in_streams(_model_named(call))
+
+
+def note_missed_error(call: Call, raised: Exception) -> None:
+    """The call has returned, and its stream has opened with an error. It is too late to resend."""
+    call.result = Result(None, raised)
+    if error := _rejection_in(call):
+        memory.note_rejection_in_a_stream(_model_named(call))
+        log.unhealed(call, Unhealed(error, Why.NOT_WAITED_FOR))
+        if call.options.only_reports and not call.is_reported and (healing := _unrepaired(call)):
+            call.healing, call.rejected_by = healing, {call.model_id}
+            healing.answer(error)
+            report(call)
+
+
+def _unrepaired(call: Call) -> Healing | None:
+    if (request := _request_in(call, call.params)) is None:
+        return None
+    return Healing(request, _plan_of(call), Outcome(request), not call.options.only_reports)
 
 
 def _first_repair(call: Call) -> Healing | None:

@@ -39,8 +39,11 @@ def _restore_what_is_read(call: Call) -> Mapping[str, str]:
     if not (real_names := healing.outcome.real_names):
         return {}
     if key := call.operation.stream_key:
-        if call.http_request:
-            reply[key].restore_name = partial(_restore_in_event, real_names)
+        if call.opening:
+            call.opening.edit = partial(_restore_in_event, real_names)
+        elif call.http_request and isinstance(reply.get(key), (list, tuple)):
+            for event in reply[key]:  # a handler has read them all
+                _restore_in_event(real_names, event)
         return {}
     for block in dig(reply, "output", "message", "content") or ():
         _restore(dig(block, "toolUse"), real_names)
@@ -48,9 +51,9 @@ def _restore_what_is_read(call: Call) -> Mapping[str, str]:
 
 
 def _restore_in_event(real_names: Mapping[str, str], event: Json) -> Json:
-    if "contentBlockStart" in event:
-        _restore(dig(event, "contentBlockStart", "start", "toolUse"), real_names)
-    elif "chunk" in event and b"content_block_start" in (data := event["chunk"].get("bytes", b"")):
+    """A handler's generator may yield anything."""
+    _restore(dig(event, "contentBlockStart", "start", "toolUse"), real_names)
+    if isinstance(data := dig(event, "chunk", "bytes"), bytes) and b"content_block_start" in data:
         event["chunk"]["bytes"] = _restored_json(data, real_names)
     return event
 

@@ -1,88 +1,171 @@
-"""Reads a stream's first event inside the call, because a rejection can come in its place.
+"""Stands for a reply's stream, to read or to watch its first event, and to edit each one."""
 
-wrapt's proxy would do, but loading it costs more than a tenth of a cold start.
-"""
-
-from collections.abc import AsyncIterator, Callable, Iterator
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import wrapt
 
 from .._request.values import Json
 
+if TYPE_CHECKING:
+    _ObjectProxy = Any
+else:
+    _ObjectProxy = wrapt.ObjectProxy
 
-class _Proxy:
-    """Passes for botocore's stream, or for a tracer's wrapper around that."""
 
-    __slots__ = ("__wrapped__", "_ahead", "_error", "_events", "restore_name")
+class Opening:
+    """What a proxy knows of its stream. A proxy's own attributes would be the stream's."""
 
-    def __init__(self, stream: Any) -> None:
-        self.__wrapped__ = stream
-        self.restore_name: Callable[[Json], Json] = lambda event: event
-        self._events: Any = None
-        self._ahead: list[Json] = []
-        self._error: Exception | None = None
+    def __init__(self) -> None:
+        self.ahead: list[Json | Exception] = []  # the first event, if the caller is still to get it
+        self.events: Any = None  # the iterator that it came from
+        self.is_over = False  # whether the stream was closed before the caller had begun
+        self.on_error: Callable[[Exception], object] | None = None  # until the first event
+        self.edit: Callable[[Json], Json] = lambda event: event
+
+    def take(self) -> Json:
+        if isinstance(first := self.ahead.pop(), Exception):
+            raise first
+        return first
+
+    def pass_on(self, event: Json) -> Json:
+        self.on_error = None
+        return self.edit(event)
+
+    def fail(self, error: Exception) -> None:
+        on_error, self.on_error = self.on_error, None
+        if on_error:
+            on_error(error)
+
+
+class Proxy(_ObjectProxy):  # type: ignore[misc]
+    def __init__(self, stream: Any, opening: Opening) -> None:
+        super().__init__(stream)
+        self._self_opening = opening
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "__wrapped__"), name)
+        """These methods are not defined here, so that the proxy has only those of its stream."""
+        found = super().__getattr__(name)
+        if not (inspect.ismethod(found) or inspect.isbuiltin(found)):
+            return found  # such as a mock in a method's place
+        if name in ("close", "aclose", "throw", "athrow"):
+            return partial(self._self_end, found)
+        if name in ("send", "asend"):
+            return lambda value: self._self_read(partial(found, value))
+        return found
 
-    def __setattr__(self, name: str, value: object) -> None:
-        """A tracer that wraps the client's method patches the stream that it gets back."""
-        if name in _Proxy.__slots__:
-            object.__setattr__(self, name, value)
-        else:
-            setattr(self.__wrapped__, name, value)
+    def __copy__(self) -> "Proxy":
+        return self  # a stream's copy reads from the same connection
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:
-        return self.__wrapped__.__class__
+    def _self_end(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
+        if self._self_opening.ahead:
+            self._self_opening.ahead, self._self_opening.is_over = [], True
+        return method(*arguments, **keywords)
 
-    def _close(self) -> None:
+    def _self_keep(self, error: Exception) -> Exception:
+        """The caller gets it on reading, unless the call is sent again."""
+        self._self_opening.ahead, self._self_opening.is_over = [error], True
+        self._self_close()
+        return error
+
+    def _self_close(self) -> None:
         with suppress(AttributeError):  # a handler's wrapper may have no such method
             self.__wrapped__.close()
 
-    def _take_what_was_read(self) -> list[Json]:
-        events, error = self._ahead, self._error
-        self._ahead, self._error = [], None
-        if error:
-            raise error
-        return events
 
-
-class Stream(_Proxy):
+class Stream(Proxy):
     def read_ahead(self) -> Exception | None:
-        """An error is also kept, and raised when the caller reads."""
+        opening = self._self_opening
         try:
-            self._events = iter(self.__wrapped__)
-            self._ahead = list(islice(self._events, 1))
+            opening.events = iter(self.__wrapped__)
+            opening.ahead = list(islice(opening.events, 1))
         except Exception as error:
-            self._error = error
-            self._close()
-        return self._error
+            return self._self_keep(error)
+        return None
 
     def __iter__(self) -> Iterator[Json]:
-        for events in (self._take_what_was_read(), self._events):
-            for event in events:
-                yield self.restore_name(event)
+        opening = self._self_opening
+        events, opening.events = opening.events, None
+        events = iter(self.__wrapped__) if events is None else events
+        with suppress(StopIteration):
+            while opening.ahead or not opening.is_over:
+                yield self._self_read(events.__next__)
 
-
-class AsyncStream(_Proxy):
-    async def read_ahead(self) -> Exception | None:
+    def _self_read(self, read: Callable[[], Json]) -> Json:
+        opening: Opening = self._self_opening
         try:
-            self._events = aiter(self.__wrapped__)
-            async for event in self._events:
-                self._ahead = [event]
-                break
+            return opening.pass_on(opening.take() if opening.ahead else read())
         except Exception as error:
-            self._error = error
-            self._close()
-        except BaseException:  # cancelled, so nobody else will close it
-            self._close()
+            opening.fail(error)
             raise
-        return self._error
+
+
+class AsyncStream(Proxy):
+    """The same steps, with the waiting done by the event loop."""
+
+    async def read_ahead(self) -> Exception | None:
+        opening = self._self_opening
+        try:
+            opening.events = aiter(self.__wrapped__)
+            with suppress(StopAsyncIteration):
+                opening.ahead = [await anext(opening.events)]
+        except Exception as error:
+            return self._self_keep(error)
+        except BaseException:  # cancelled, so nobody else will close it
+            self._self_close()
+            raise
+        return None
 
     async def __aiter__(self) -> AsyncIterator[Json]:
-        for event in self._take_what_was_read():
-            yield self.restore_name(event)
-        async for event in self._events:
-            yield self.restore_name(event)
+        opening = self._self_opening
+        events, opening.events = opening.events, None
+        events = aiter(self.__wrapped__) if events is None else events
+        with suppress(StopAsyncIteration):
+            while opening.ahead or not opening.is_over:
+                yield await self._self_read(events.__anext__)
+
+    def __anext__(self) -> Any:
+        return self.__aiter__()  # as aiobotocore's own stream does
+
+    async def _self_read(self, read: Callable[[], Awaitable[Json]]) -> Json:
+        opening: Opening = self._self_opening
+        try:
+            return opening.pass_on(opening.take() if opening.ahead else await read())
+        except Exception as error:
+            opening.fail(error)
+            raise
+
+
+# A handler may have put an iterator, such as a generator, in the stream's place.
+
+
+class _Iterator(Stream):
+    def __iter__(self) -> Iterator[Json]:
+        return self
+
+    def __next__(self) -> Json:
+        return self._self_read(self.__wrapped__.__next__)
+
+
+class _AsyncIterator(AsyncStream):
+    def __aiter__(self) -> AsyncIterator[Json]:
+        return self
+
+    def __anext__(self) -> Awaitable[Json]:
+        return self._self_read(self.__wrapped__.__anext__)
+
+
+def proxy_for(stream: Any, opening: Opening) -> Stream | AsyncStream | None:
+    """None if a handler has left no stream here, as when it has read it all into a list."""
+    if hasattr(stream, "__aiter__"):
+        step = getattr(stream, "__anext__", None)
+        is_iterator = step and not inspect.isasyncgenfunction(step)
+        return (_AsyncIterator if is_iterator else AsyncStream)(stream, opening)
+    if hasattr(stream, "__next__"):
+        return _Iterator(stream, opening)
+    is_unread = hasattr(stream, "__iter__") and not isinstance(stream, (list, tuple, dict, str))
+    return Stream(stream, opening) if is_unread else None

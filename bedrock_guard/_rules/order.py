@@ -21,6 +21,7 @@ from . import (
     schemas,
     settings,
     stored_values,
+    streams,
     system_messages,
     tool_values,
     tools,
@@ -49,6 +50,7 @@ _SUBJECTS = (
     cache_points,  # after the others, which strand cache points
     settings,
     schemas,
+    streams,
     plain_form,
 )
 _ORDER = [module.__name__ for module in _SUBJECTS]

@@ -22,9 +22,10 @@ from bedrock_guard.testing.server import loopback_server
 from .. import files
 from ..anthropic_notation import body, tool, user
 from ..cases.notation import PLAIN, SONNET_4_6, A, U, img, req, spec, use
-from ..support import call_every_tool, names_called, python
+from ..support import call_every_tool, errors_of, names_called, python
 from ..test_hook import OPERATIONS, PREFILL_ERROR, add_handlers, call_of, check_every_send
 from ..test_load import aliased_call, flip_until
+from ..test_streams import CLEAN, FAULTY, late_server
 
 if importlib.util.find_spec("aioboto3"):
     import aioboto3
@@ -78,6 +79,89 @@ asyncio.run(main())
     assert python("-c", f"import bedrock_guard; bedrock_guard.install()\n{script}").returncode == 0
 
 
+@pytest.fixture
+def waiting():
+    """Installs the guard so that even a clean call waits for its stream. Collects its reports."""
+    collected = []
+    bedrock_guard.install(rules={"first-event": "always"}, on_repair=collected.append)
+    return collected
+
+
+@pytest.mark.parametrize(("request_", "waits"), [(CLEAN, False), (FAULTY, True)])
+def test_a_clean_call_returns_before_its_first_event(request_, waits, reports, monkeypatch):
+    async def scenario(client):
+        stream = (await client.converse_stream(**request_))["stream"]
+        assert go.is_set() == waits
+        go.set()
+        return [event async for event in stream]
+
+    with late_server(patience=0.1 if waits else 30) as (url, go):
+        monkeypatch.setenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert len(with_client(scenario)) == 2
+
+
+def test_the_call_after_a_rejection_inside_a_stream_is_healed(server, reports, caplog):
+    async def scenario(client):
+        with pytest.raises(ClientError, match="prefill"):
+            await send(client, PREFILL, "ConverseStream")
+        assert caplog.records[-1].guard_reason == "not-waited-for"
+        return await send(client, PREFILL, "ConverseStream")
+
+    server.reject_in_stream = True
+    assert with_client(scenario)
+    assert errors_of(server) == [True, True, False]
+
+
+async def generate(events):
+    async for event in events:
+        yield event
+
+
+async def rest(stream):
+    return [event async for event in stream]
+
+
+async def direct(stream):
+    return await rest(stream.__anext__())
+
+
+async def in_two_goes(stream):
+    return [await anext(aiter(stream)), *await rest(stream)]
+
+
+async def stepwise(stream):
+    first = [await stream.__anext__(), await anext(stream), await stream.asend(None)]
+    return [*first, aiter(stream) is stream, *await rest(stream), await anext(stream, "end")]
+
+
+async def closed(stream):
+    await stream.aclose()
+    return await rest(stream)
+
+
+@pytest.mark.parametrize("timing", ["always", "on-rejection"])
+@pytest.mark.parametrize(
+    ("wrap", "use"),
+    [
+        *((None, use) for use in (rest, direct, in_two_goes)),
+        *((generate, use) for use in (rest, in_two_goes, stepwise, closed)),
+    ],
+)
+def test_the_proxy_does_what_its_stream_does(wrap, use, timing, server):
+    def replace(parsed, **_):
+        parsed["stream"] = wrap(parsed["stream"])
+
+    async def scenario(client):
+        if wrap:
+            client.meta.events.register("after-call", replace)
+        return await use((await client.converse_stream(**CLEAN))["stream"])
+
+    expected = with_client(scenario)
+    bedrock_guard.install(rules={"first-event": timing})
+    assert with_client(scenario) == expected
+
+
 def test_install_reaches_an_open_client_and_uninstall_leaves_it(server):
     async def scenario(client):
         bedrock_guard.install()
@@ -94,7 +178,7 @@ def test_install_reaches_an_open_client_and_uninstall_leaves_it(server):
     ("operation", "in_stream"),
     [("Converse", False), ("ConverseStream", False), ("ConverseStream", True)],
 )
-def test_healing_and_aliases(mode, operation, in_stream, server, reports):
+def test_healing_and_aliases(mode, operation, in_stream, server, waiting):
     server.default_reply, server.reject_in_stream = call_every_tool, in_stream
     request = {**PREFILL, "toolConfig": {"tools": [spec("a.b")]}}
     try:
@@ -107,7 +191,7 @@ def test_healing_and_aliases(mode, operation, in_stream, server, reports):
 
     assert with_client(scenario, retries={"mode": mode, "total_max_attempts": 1}) == [["a.b"]] * 2
     assert [bool(received.error) for received in server.requests] == [True, False, False]
-    assert len(reports) == 2
+    assert len(waiting) == 2
 
 
 async def names_from_invoke(client):
@@ -124,7 +208,7 @@ def call_the_tool(received):
 
 
 @pytest.mark.parametrize("in_stream", [False, True])
-def test_invoke_model(in_stream, server, reports):
+def test_invoke_model(in_stream, server, waiting):
     server.default_reply, server.reject_in_stream = call_the_tool, in_stream
     assert with_client(names_from_invoke) == ["a.b"] * 2
     assert [bool(received.error) for received in server.requests] == [True, False, False]
@@ -153,7 +237,7 @@ def test_the_stand_in_is_sealed_for_async_clients_too(reports, monkeypatch):
         assert with_client(names_from_invoke) == ["a.b"] * 2
 
 
-def test_a_streams_resend_runs_in_the_context_of_the_call(server, reports):
+def test_a_streams_resend_runs_in_the_context_of_the_call(server, waiting):
     tenant, server.reject_in_stream = contextvars.ContextVar("tenant"), True
 
     async def scenario(client):
@@ -163,7 +247,6 @@ def test_a_streams_resend_runs_in_the_context_of_the_call(server, reports):
         tenant.set("caller")
         stream = (await client.converse_stream(**PREFILL))["stream"]
         tenant.set("reader")
-        assert not hasattr(stream, "__aenter__")
         return [event async for event in stream]
 
     assert with_client(scenario)
@@ -171,7 +254,7 @@ def test_a_streams_resend_runs_in_the_context_of_the_call(server, reports):
 
 
 @pytest.mark.parametrize(("operation", "in_stream"), OPERATIONS)
-def test_every_handler_sees_every_send(operation, in_stream, server, reports):
+def test_every_handler_sees_every_send(operation, in_stream, server, waiting):
     server.reject_in_stream = in_stream
     server.judge = lambda *_: None  # it cannot read gzip
     server.fail(PREFILL_ERROR)
@@ -233,7 +316,7 @@ def test_count_tokens(server, reports):
     assert counted["inputTokens"] and len(server.requests) == 2
 
 
-def test_closing_a_healed_stream_frees_its_connection(server, reports):
+def test_closing_a_healed_stream_frees_its_connection(server, waiting):
     server.reject_in_stream = True
 
     async def scenario(client):
