@@ -1,6 +1,7 @@
 """Never worse and Good neighbour: what the guard and its memory must not do to healthy calls."""
 
 import copy
+import json
 import random
 
 import pytest
@@ -293,8 +294,8 @@ def test_words_that_a_description_only_happens_to_hold_are_evidence(
 
 
 def test_a_description_that_an_error_quotes_in_part_is_no_evidence(bedrock, client, reports):
-    text = f"Say: {ECHO}. " + "And more. " * 50
-    bedrock.fail(f"Value '{text[:100]}...' is too long")
+    text = f"Say:\n{ECHO}. " + "And more. " * 50
+    bedrock.fail(f"Value {json.dumps(text)[:100]}... is too long")
     with pytest.raises(ClientError):
         client.converse(modelId=CLAUDE, **req(U("q"), maxTokens=9, tools=[spec(description=text)]))
     assert errors_of(bedrock) == [True]

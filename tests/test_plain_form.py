@@ -222,6 +222,14 @@ def test_signed_reasoning_is_first_sent_again_unchanged(format, bedrock, client,
     assert first == second
 
 
+@each_format
+def test_the_reasoning_of_an_open_tool_turn_is_spared(format, bedrock, client, reports):
+    history = [U("q"), A(R("stale"), "a"), U("do it"), A(R(), use("a")), U(res("a"))]
+    request = req(*history, extra=THINKING, maxTokens=2000)
+    in_either_format(client, format, {"modelId": CLAUDE, **request})
+    assert bodies_sent(bedrock)[-1].count("hmm") == 1
+
+
 def test_what_the_plain_form_made_stale_is_not_remembered(bedrock, client, reports):
     bedrock.other_words, bedrock.default_reply = False, [R(), {"text": "a"}]
     history = [U("one"), U("two")]

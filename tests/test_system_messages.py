@@ -21,7 +21,7 @@ each_wording = pytest.mark.parametrize("other_words", [False, True], ids=["known
 
 @each_wording
 @a.each_format
-@pytest.mark.parametrize("tools", [TOOLS, TOOLS[:1]], ids=["one of two", "the only one"])
+@pytest.mark.parametrize("tools", [TOOLS, TOOLS[:1], TOOLS[1:]], ids=["one", "all", "gone"])
 def test_a_removed_tool_is_not_offered_again(tools, format, other_words, bedrock, client, reports):
     bedrock.define_model(PLAIN, rejects=["system-message"])
     bedrock.other_words = other_words
@@ -88,6 +88,20 @@ def test_in_a_body_only_the_misplaced_one_moves(bedrock, client, reports):
     fine = [effort, a.user("q"), searched, a.system("fine"), a.assistant("a"), effort]
     a.invoke(client, PLAIN, a.body(*fine, a.system("late"), a.user("q")))
     assert bedrock.requests[-1].request["messages"] == [*fine, a.user("q"), a.system("late")]
+
+
+def test_a_cleared_message_never_comes_back_into_force():
+    cleared, error = {**a.system("one turn"), "clear_at": "next_user_message"}, MISPLACED
+    body = a.body(a.user("q"), cleared, a.user("z"))
+    assert bedrock_guard.repair(body, error=error).request is body
+    body = a.body(a.user("q"), cleared, a.assistant(), a.user("z"))
+    assert bedrock_guard.repair(body).request["messages"] == [a.user("q"), a.user("z")]
+
+
+def test_messages_that_open_a_history_keep_their_order():
+    opening = [S("first", ban()), S("second")]
+    moved, _ = bedrock_guard.repair(req(*opening, U("q"), tools=TOOLS), error=MISPLACED)
+    assert moved["messages"] == [U("q"), *opening]
 
 
 def test_old_turns_that_remove_a_tool_outlast_an_overflow():

@@ -44,6 +44,7 @@ PASSING = {
 LASTING = {
     "a filter that skips tool results": (FILTERED, lambda sent: "Let me see." in texts_of(sent)),
     "a wrong model id": ("The provided model identifier is invalid.", lambda sent: True),
+    "unknown words about any page": ("messages: unreadable", lambda sent: "document" in str(sent)),
     "an error about something else": (
         FROM_MODEL + "messages.0: could not be processed",
         lambda sent: sent["messages"][-1]["role"] == "assistant",

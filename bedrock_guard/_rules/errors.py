@@ -1,5 +1,6 @@
 """Matches the text of Bedrock's errors, and finds the block that one names."""
 
+import json
 import re
 from collections.abc import Collection, Iterable
 from enum import Enum, auto
@@ -95,14 +96,15 @@ class Error:
     def quotes(self, text: str) -> bool:
         """An error that opens with a text only says the same, unless the text is a key's name."""
         said = self._folded.rpartition(_RELAYED)[2].lstrip()
-        start = _plain(text[: 2 * _QUOTE_LENGTH]).lower()[:_QUOTE_LENGTH]
-        return start in said[1:] or said.startswith(f"{start}:")
+        starts = (form[:_QUOTE_LENGTH] for form in _as_quoted(text[: 2 * _QUOTE_LENGTH]))
+        return any(start in said[1:] or said.startswith(f"{start}:") for start in starts)
 
     def own_words(self, texts: Iterable[str]) -> str:
         """In lower case, without names, and without those of these phrases that it quotes."""
         words, phrases = self._folded, {text for text in texts if " " in text.strip()}
         for phrase in sorted(filter(self.quotes, phrases), key=len, reverse=True):
-            words = words.replace(_plain(phrase).lower(), " ")
+            for form in _as_quoted(phrase):
+                words = words.replace(form, " ")
         return _NAMES.sub(" ", words)
 
 
@@ -177,6 +179,11 @@ def _blocks_at(blocks: list[Block], path: Path | None) -> list[Block]:
     if found and (parts := found[0].parts):
         return list(parts if path.part is None else parts[path.part : path.part + 1])
     return found
+
+
+def _as_quoted(text: str) -> list[str]:
+    """As it stands, and with JSON's escapes."""
+    return [_plain(form).lower() for form in (text, json.dumps(text))]
 
 
 def _plain(text: str) -> str:

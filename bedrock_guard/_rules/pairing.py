@@ -206,7 +206,7 @@ def _is_losing_results(draft: Draft, unpaired: list[tuple[Side, Side]]) -> bool:
         return False  # which spares opening the end of the history
     answered: set[object] = set()
     lost, turn = 0, draft.last()
-    while turn and lost < TURNS_IN_A_LOOP and not _is_a_word_from_the_user(draft, turn):
+    while turn and lost < TURNS_IN_A_LOOP and not _says_something(turn):
         answered.update(ids([turn], "toolResult"))
         if calls := awaited_calls([turn]):
             if all(call.id in answered for call in calls):
@@ -216,9 +216,10 @@ def _is_losing_results(draft: Draft, unpaired: list[tuple[Side, Side]]) -> bool:
     return lost == TURNS_IN_A_LOOP
 
 
-def _is_a_word_from_the_user(draft: Draft, turn: Turn) -> bool:
+def _says_something(turn: Turn) -> bool:
+    """The user's word, or a tool's output that was stored as plain text."""
     said = (b for b in turn.blocks if not (b.kind == "toolResult" or b.says_nothing()))
-    return draft.role_at(turn.index) == USER and any(block.body != CONTINUE for block in said)
+    return turn.role == USER and any(block.body != CONTINUE for block in said)
 
 
 def _end_of_calls(draft: Draft, asking: Side) -> Turn:

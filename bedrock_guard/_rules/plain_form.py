@@ -77,11 +77,14 @@ _MOVES: dict[str, Parts] = {
 # These give something up, so they also wait for a further send.
 _LOSSES: dict[str, Parts] = {
     _CACHING: {cache_points.unsupported_cache: ()},
-    _REASONING: {reasoning.unsupported_reasoning: ()},
+    _REASONING: {reasoning.unsupported_reasoning: (reasoning.OF_CLOSED_TURNS,)},
     # To a template that skips reasoning, a reply that holds nothing else is empty.
     r"assistant.*(\bempty|must have( \w+)? content)": {layout.reasoning_only_turn: ()},
 }
-_PARTS = {_HISTORY: _SHAPE, **_MOVES, **_LOSSES}
+_NAMEABLE = {_HISTORY: _SHAPE, **_MOVES, **_LOSSES}
+# Claude needs the reasoning of an open tool turn, so that goes last of all.
+_ALL_REASONING = "all reasoning"
+_PARTS: dict[str, Parts] = {**_NAMEABLE, _ALL_REASONING: {reasoning.unsupported_reasoning: ()}}
 
 
 def subjects_to_try(error: Error, request: Json, is_known: bool) -> list[set[str]]:
@@ -95,8 +98,9 @@ def subjects_to_try(error: Error, request: Json, is_known: bool) -> list[set[str
         return []
     if is_known:
         return [{_HISTORY}]
-    named = {subject for subject in _PARTS if re.search(subject, words)} | {_HISTORY}
-    return [named - _LOSSES.keys(), named]
+    named = {subject for subject in _NAMEABLE if re.search(subject, words)} | {_HISTORY}
+    last_resort = {_ALL_REASONING} if _REASONING in named else set()
+    return [named - _LOSSES.keys(), named, named | last_resort]
 
 
 def rules_for(subject: str) -> dict[str, set[Hashable]]:

@@ -13,6 +13,9 @@ _NO_TEXT = "doesn't support the reasoningContent.reasoningText.text field"
 _NO_FOREIGN = "Input tag 'reasoning_content' found using 'type' does not match"
 
 
+OF_CLOSED_TURNS = "all reasoning, but for what is signed in the open tool turn"
+
+
 def is_signed(block: Block) -> bool:
     return block.kind == _KIND and bool(
         dig(block.body, "reasoningText", "signature") or block.body.get("redactedContent")
@@ -33,10 +36,14 @@ def unsupported_reasoning(draft: Draft, facts: Facts) -> Changes:
     `always`.
     """
     why = "dropped reasoning that the model does not take"
-    if USER_REASONING in facts or _NO_FOREIGN in facts:
+    if facts & {USER_REASONING, OF_CLOSED_TURNS, _NO_FOREIGN}:
         yield from drop_each(draft.find("foreignReasoning"), why)
     if USER_REASONING in facts:
         yield from drop_each(draft.find(_KIND), why)
+    elif OF_CLOSED_TURNS in facts:
+        in_hand = set(draft.work_in_hand())
+        found = draft.find(_KIND)
+        yield from drop_each((f for f in found if not (f[0] in in_hand and is_signed(f[1]))), why)
     elif _NO_TEXT in facts:
         yield from drop_each((f for f in draft.find(_KIND) if "reasoningText" in f[1].body), why)
     elif _NO_SIGNATURE in facts:

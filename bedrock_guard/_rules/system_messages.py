@@ -30,7 +30,8 @@ def system_position(draft: Draft, facts: Facts) -> Changes:
 
     That message moves to just after the next user turn, or into `system` if it is text that opens
     the history. With no later user turn, it is left to fail. This waits for a rejection, unless it
-    was another repair that took away the reply after it.
+    was another repair that took away the reply after it. One with `clear_at` never moves, as that
+    would bring it back into force: it is dropped if its reply has gone, or else left to fail.
     """
     # A message that only sets a directive is taken anywhere.
     turns = [turn for turn in draft.messages() if turn.blocks or turn.role != SYSTEM]
@@ -40,9 +41,13 @@ def system_position(draft: Draft, facts: Facts) -> Changes:
     waiting: Side = []
     for before, run, after in zip([[], *runs], runs, [*runs[1:], []], strict=False):
         if run[0].role == SYSTEM:
-            may_move = facts or (after and _has_lost_its_reply(draft, run[-1], after[0]))
-            if waiting or (may_move and not _is_in_place(before, after)):  # none overtakes another
-                waiting += run
+            is_stranded = bool(after) and _has_lost_its_reply(draft, run[-1], after[0])
+            # Once one is waiting, those after it go too, so that none overtakes another.
+            if waiting or ((facts or is_stranded) and not _is_in_place(before, after)):
+                waiting += [turn for turn in run if not _is_cleared_by_the_user(turn)]
+                for turn in filter(_is_cleared_by_the_user, run if is_stranded else ()):
+                    draft.drop(turn)
+                    yield turn, "dropped a system message that the next user turn has cleared"
         elif run[0].role == USER and waiting and not _user_goes_on(draft, run[-1]):
             yield from _move_after(draft, waiting, run[-1])
             waiting = []
@@ -71,9 +76,10 @@ def _user_goes_on(draft: Draft, turn: Turn) -> bool:
     return following is not None and following.role == USER
 
 
-def _move_after(draft: Draft, messages: Side, place: Turn) -> Changes:
+def _move_after(draft: Draft, messages: Side, user: Turn) -> Changes:
+    place = user
     for message in messages:
-        if _moved_into_the_prompt(draft, message):
+        if place is user and _moved_into_the_prompt(draft, message):
             yield message, "moved a leading system message into the system prompt"
         else:
             draft.move(message, after=place)
@@ -91,8 +97,12 @@ def _moved_into_the_prompt(draft: Draft, message: Turn) -> bool:
     return True
 
 
+def _is_cleared_by_the_user(message: Turn) -> bool:
+    return message.source.get("clear_at") not in (None, "never")
+
+
 def _has_a_directive(message: Turn) -> bool:
-    return any(message.source.get(key) not in (None, "never") for key in _DIRECTIVES)
+    return _is_cleared_by_the_user(message) or bool(message.source.get("output_config"))
 
 
 @Rule(
@@ -112,8 +122,8 @@ def system_role(draft: Draft, facts: Facts) -> Changes:
     It becomes user text labelled `[system message]`, where it stands: moving it into `system` would
     defeat the prompt cache. In an Anthropic body, those that open the history do move there. A tool
     that such messages have removed is taken out of the request, and one that they have added is no
-    longer deferred. What text cannot do is left to fail: `output_config`, `clear_at`, a change to
-    a tool that is not declared, and a removal while a tool choice is forced.
+    longer deferred. What text cannot do is left to fail: `output_config`, `clear_at`, adding a tool
+    that is not declared, changing an MCP server's, and removing one while a choice is forced.
     """
     messages = [turn for turn in draft.messages() if turn.role == SYSTEM]
     if facts == {LAST_TURN}:
@@ -139,15 +149,16 @@ def system_role(draft: Draft, facts: Facts) -> Changes:
 
 
 def _tool_changes(draft: Draft, messages: Side) -> dict[Block | None, str]:
-    """The last change that was made to each tool. None stands for any that is not declared."""
-    tools = {
-        str(dig(tool.body, "name")): tool for tool in draft.tools.blocks if dig(tool.body, "name")
-    }
-    changes = {}
+    """The last change that was made to each tool. None stands for any that cannot be followed."""
+    tools = {str(dig(tool.body, "name")): tool for tool in draft.tools.blocks}
+    changes: dict[Block | None, str] = {}
     for _, change in draft.find(*TOOL_CHANGES, turns=messages, any_role=True):
         named = dig(change.body, "tool")
         is_plain = dig(named, "type") in (None, "tool_reference") and not dig(named, "serverName")
-        changes[tools.get(str(dig(named, "name"))) if is_plain else None] = change.kind
+        if not (is_plain and isinstance(name := dig(named, "name"), str)):
+            changes[None] = change.kind
+        elif name in tools or change.kind == "toolAddition":  # or it is gone already
+            changes[tools.get(name)] = change.kind
     return changes
 
 
