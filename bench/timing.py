@@ -124,7 +124,7 @@ class Guarded:
         def note(params, **_):
             seen.append(dict(params))
 
-        events.register("before-parameter-build", note)
+        events.register_last("before-parameter-build", note)
         self.count_sends(request)
         events.unregister("before-parameter-build", note)
         return seen[-1]

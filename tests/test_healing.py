@@ -378,7 +378,8 @@ def test_a_resent_stream_that_is_refused_outright(bedrock, reports):
     bedrock.fail("No access", code="AccessDeniedException", status=403)
     with pytest.raises(ClientError, match=r"AccessDeniedException.*No access"):
         new_client().converse_stream(**PREFILL)
-    assert not len(_memory._table)
+    send(new_client(), PREFILL, "ConverseStream")
+    assert errors_of(bedrock) == [True, True, True, False]
 
 
 def test_report_mode_names_the_answer_and_resends_nothing(bedrock, client):

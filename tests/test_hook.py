@@ -9,7 +9,9 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import SimpleNamespace
 
+import boto3
 import pytest
 from botocore.endpoint import Endpoint
 from botocore.exceptions import ClientError
@@ -18,10 +20,11 @@ from botocore.validate import ParamValidationDecorator
 import bedrock_guard
 
 from . import anthropic_notation as anthropic
-from .cases.notation import PLAIN, SONNET_4_6, A, U, req
-from .support import new_client
+from .cases.notation import CONTINUE, NOVA, PLAIN, SONNET_4_6, A, U, req, res, spec, use
+from .support import blocks_in, needs_current_botocore, new_client
 
 EVENT = "before-parameter-build.bedrock-runtime.Converse"
+OK = SimpleNamespace(status_code=200)
 NOTE = {"text": "note"}
 REJECTED_PAIR = {"temperature": 0.2, "topP": 0.9}
 PREFILL_ERROR = "This model does not support assistant message prefill."
@@ -106,6 +109,97 @@ def test_a_handler_on_either_side_appends_once(register, bedrock, reports):
     assert [each.request["system"] for each in bedrock.requests] == [[{"text": "s"}, NOTE]] * 2
 
 
+def redact(params, **_):
+    for result in blocks_in(params, "toolResult"):
+        result["content"] = [{"text": "[redacted]"}]
+
+
+def supply_tools(params, **_):
+    params["toolConfig"] = {"tools": [spec()]}
+
+
+def route(params, **_):
+    params["modelId"] = NOVA
+
+
+def edit_in_place(params, **_):
+    params["messages"][0]["content"].append(NOTE)
+
+
+def edit_and_replace(params, **_):
+    edit_in_place(params)
+    params["messages"] = list(params["messages"])
+
+
+NAMES = [
+    EVENT,
+    *(f"before-parameter-build{rest}" for rest in ("", ".bedrock-runtime", ".*", ".*.*")),
+    "before-parameter-build.bedrock-runtime.*",
+    "before-parameter-build.*.Converse",
+    "*.bedrock-runtime",
+]
+USED_A_TOOL = [U("q"), A(use("a")), U(res("a", "SECRET"))]
+# A handler, a request, and what the last send must hold.
+HANDLERS = [
+    (redact, req(*USED_A_TOOL, tools=False), lambda sent: "SECRET" not in str(sent)),
+    (supply_tools, req(*USED_A_TOOL, tools=False), lambda sent: sent["messages"] == USED_A_TOOL),
+    (route, req(U("q"), **REJECTED_PAIR), lambda sent: sent["inferenceConfig"] == REJECTED_PAIR),
+    *(
+        (edit, req(*USED_A_TOOL, A("so")), lambda sent: sent["messages"][0] == U("q", NOTE))
+        for edit in (edit_in_place, edit_and_replace)
+    ),
+]
+each_handler = pytest.mark.parametrize(("handler", "request_", "holds"), HANDLERS)
+
+
+def register(events, name, handler):
+    def on_this_event(event_name, **arguments):
+        if event_name.startswith("before-parameter-build"):
+            handler(**arguments)
+
+    events.register(name, on_this_event)
+
+
+@each_handler
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("on_the_session", [False, True])
+def test_a_handler_comes_first_on_any_name(
+    on_the_session, name, handler, request_, holds, bedrock, client, reports
+):
+    client.converse(modelId=SONNET_4_6, **req(U("q"), **REJECTED_PAIR))  # teaches a fact
+    if on_the_session:
+        session = boto3.Session()
+        register(session.events, name, handler)
+        client = session.client("bedrock-runtime")
+    else:
+        register(client.meta.events, name, handler)
+    client.converse(modelId=SONNET_4_6, **copy.deepcopy(request_))
+    assert holds(bedrock.requests[-1].request)
+
+
+def test_if_the_handlers_cannot_be_listed_the_guard_goes_last(bedrock, client, reports):
+    client.meta.events.register("before-parameter-build.bedrock-runtime", redact)
+    handlers = client.meta.events._emitter._handlers
+    search = handlers.prefix_search
+    handlers.prefix_search = lambda name: 1 / 0 if name == EVENT[:-9] else search(name)
+    client.converse(modelId=PLAIN, **req(*copy.deepcopy(USED_A_TOOL), tools=False))
+    assert b"[redacted]" in bedrock.requests[0].body
+
+
+@needs_current_botocore
+def test_a_handler_can_call_another_operation_of_its_client(bedrock, client, reports):
+    def screen(model, **_):
+        if model.name == "Converse":
+            client.meta.events.register("before-call.*.ApplyGuardrail", lambda **_: (OK, {}))
+            client.apply_guardrail(
+                guardrailIdentifier="g", guardrailVersion="1", source="INPUT", content=[]
+            )
+
+    client.meta.events.register("before-parameter-build.bedrock-runtime", screen)
+    client.converse(modelId=SONNET_4_6, messages=[U("", "q"), A("so")])
+    assert bedrock.requests[-1].request == req(U("q"), A("so"), U(CONTINUE))
+
+
 def test_an_earlier_handler_that_appends_inside_a_message_does_so_once(bedrock, client, reports):
     client.meta.events.register(
         EVENT, lambda params, **_: params["messages"][0]["content"].append(NOTE)
@@ -167,7 +261,9 @@ def test_a_later_handler_adds_a_tool_and_a_block_once(bedrock, client, reports):
         params["toolConfig"]["tools"].append(tools[1])
         params["messages"][-1]["content"].append(NOTE)
 
-    client.meta.events.register("before-parameter-build.bedrock-runtime", append)
+    client.converse(modelId=PLAIN, messages=[U("q")])  # the guard has now registered
+    bedrock.requests.clear()
+    client.meta.events.register_last(EVENT, append)
     history, config = [U("q")], {"tools": tools[:1]}
     client.converse(
         modelId=SONNET_4_6, messages=history, toolConfig=config, inferenceConfig=REJECTED_PAIR

@@ -3,11 +3,13 @@
 A script is drawn from its seed, and printed if it fails. EXAMPLES=20000 plays more of them.
 """
 
+import ast
 import copy
 import json
 import os
 import random
 import re
+from functools import partial
 from typing import NamedTuple
 
 import pytest
@@ -23,6 +25,7 @@ from bedrock_guard.testing.shapes import FROM_MODEL, Refusal
 from .anthropic_notation import from_converse
 from .cases.notation import CLAUDE, CP, SONNET_5, A, R, S, U, ban, doc, req, res, spec, use
 from .support import blocks_in, needs_current_botocore, new_client
+from .test_streams import blocking, on_a_loop
 
 SEEDS = int(os.environ.get("EXAMPLES", "300"))
 BATCHES = 10
@@ -32,6 +35,7 @@ SECONDS_A_TURN = 3
 CHAT, TIDY_CHAT = "a chat that stores a failed turn", "a chat that does not"
 LOOP, BATCH, LOSSY = "a tool loop", "a batch with a prefill", "an app that loses its results"
 
+TOOLS = [spec(), spec("pay")]
 FILTERED = "This request has been blocked by our content filters."
 PASSING = {
     "a filter, once": {"message": FILTERED},
@@ -59,6 +63,30 @@ FAULTS = {
 }
 QUIRKS = ["system-message", "temperature-with-top-p", "content-beside-result"]
 
+EVENT_NAMES = ["", ".bedrock-runtime", ".*.*", ".bedrock-runtime.{}"]  # after the event's own
+
+
+def redact(value):
+    """As a redactor does, it knows where secrets are: in results, and not in plain text."""
+    if isinstance(value, dict) and ("toolResult" in value or "tool_use_id" in value):
+        return ast.literal_eval(repr(value).replace("SECRET", "[hidden]"))
+    if isinstance(value, dict):
+        return {key: redact(item) for key, item in value.items()}
+    return list(map(redact, value)) if isinstance(value, list) else value
+
+
+def handle(script, params, **_):
+    request = json.loads(params["body"]) if "body" in params else params
+    if script.handler == "a redactor":
+        request["messages"] = redact(request["messages"])
+    elif script.handler == "a router":
+        params["modelId"] = "m"
+    elif script.handler == "one that supplies tools" and "body" not in params:
+        request["toolConfig"] = {"tools": TOOLS}
+    if "body" in params:
+        params["body"] = json.dumps(request)
+
+
 CHOICES = {
     "program": [CHAT, TIDY_CHAT, LOOP, LOOP, BATCH, LOSSY],
     "event": [None, None, *PASSING, *LASTING, *FAULTS, *QUIRKS],
@@ -69,6 +97,9 @@ CHOICES = {
     "format": ["converse", "anthropic"],
     "streams": [False, True],
     "rejects_in_stream": [False, True],
+    "is_on_a_loop": [False, False, True],
+    "handler": [None, "a redactor", "a router", "one that supplies tools"],
+    "event_name": EVENT_NAMES,
 }
 Script = NamedTuple("Script", [(name, object) for name in CHOICES])
 
@@ -77,6 +108,7 @@ class Turn(NamedTuple):
     request: dict
     sends: list
     error: tuple | None  # its type and text
+    reply: str
 
 
 def in_converse(body):
@@ -93,16 +125,23 @@ def calls_in(message):
 
 # The program
 
+METHODS = {
+    ("converse", False): "converse",
+    ("converse", True): "converse_stream",
+    ("anthropic", False): "invoke_model",
+    ("anthropic", True): "invoke_model_with_response_stream",
+}
+
 
 def next_request(script, history, number):
     """Adds the user's side of a turn to the history."""
     calls = calls_in(history[-1]) if history else []
     if script.program == BATCH:
-        return req(U(f"Row {number} as SQL?"), A("SELECT"), temperature=1)
+        return req(U(f"Row {number} as SQL?"), A("SELECT"), tools=TOOLS, temperature=1)
     if not calls:
         if script.event in FAULTS and script.at <= number and "well?" not in str(history):
             history += copy.deepcopy(FAULTS[script.event])
-        history.append(U(f"Turn {number}: SECRET" if history else "hi"))
+        history.append(U(f"Turn {number}" if history else "hi"))
     elif script.program == LOOP:
         page = doc(f"page {number}", "pdf")
         history.append(U(res(calls[0]["toolUseId"], "SECRET", page), "Go on."))
@@ -110,8 +149,7 @@ def next_request(script, history, number):
     if script.bans_a_tool:
         messages.insert(1, S(ban("pay")))
     thinking = {"thinking": {"type": "adaptive"}} if script.program == LOOP else None
-    tools = [spec(), spec("pay")]
-    return req(*messages, tools=tools, system=["Help."], extra=thinking, temperature=1)
+    return req(*messages, tools=TOOLS, system=["Help."], extra=thinking, temperature=1)
 
 
 def reply_to(script, number):
@@ -122,14 +160,19 @@ def reply_to(script, number):
 
 def call(script, client, request):
     """All of the reply, as text."""
-    if script.format == "converse":
-        if script.streams:
-            return str(list(client.converse_stream(**request)["stream"]))
-        return str(client.converse(**request))
-    arguments = {"modelId": request["modelId"], "body": json.dumps(from_converse(request))}
-    if script.streams:
-        return str(list(client.invoke_model_with_response_stream(**arguments)["body"]))
-    return client.invoke_model(**arguments)["body"].read().decode()
+    model_id = "alias" if script.handler == "a router" else "m"
+    if script.format == "anthropic":
+        arguments = {"body": json.dumps(from_converse(request))}
+    elif script.handler == "one that supplies tools":
+        arguments = {key: value for key, value in request.items() if key != "toolConfig"}
+    else:
+        arguments = request
+    reply = getattr(client, METHODS[script.format, script.streams])(modelId=model_id, **arguments)
+    if not script.streams:
+        return str(reply["body"].read() if "body" in reply else reply)
+    stream = reply.get("stream") or reply["body"]
+    has_waited = stream._raw_stream.tell() > 0
+    return f"{'waited ' * has_waited}{list(stream)}"
 
 
 # The deployment
@@ -138,10 +181,14 @@ def call(script, client, request):
 class World:
     def __init__(self, bedrock, clock, monkeypatch):
         self.bedrock, self.clock, self.monkeypatch = bedrock, clock, monkeypatch
-        self.client = self.new_client()
 
-    def new_client(self):
-        return new_client(retries={"total_max_attempts": 1})
+    def new_client(self, script):
+        client = new_client(retries={"total_max_attempts": 1})
+        operation = client.meta.method_to_api_mapping[METHODS[script.format, script.streams]]
+        name = "before-parameter-build" + script.event_name.format(operation)
+        if script.handler:
+            client.meta.events.register(name, partial(handle, script))
+        return client
 
     def set_up_bedrock(self, script):
         like = SONNET_5 if script.program == LOOP else CLAUDE
@@ -156,21 +203,21 @@ class World:
         self.bedrock.judge = judge
 
     def take_turn(self, script, request):
-        """The turn, and the signature in its reply."""
         self.bedrock.requests.clear()
-        client = self.new_client() if script.new_clients else self.client
+        client = self.new_client(script) if script.new_clients else self.client
+        how = on_a_loop if script.is_on_a_loop else blocking
         try:
-            error, said = None, call(script, client, copy.deepcopy(request))
+            error, reply = None, how(call, script, client, copy.deepcopy(request))
         except ClientError as raised:
-            error, said = (type(raised).__name__, raised.response["Error"]["Message"]), ""
-        signature = re.search(r"bound\.[\w.]+", said)
-        return Turn(request, list(self.bedrock.requests), error), signature and signature[0]
+            error, reply = (type(raised).__name__, raised.response["Error"]["Message"]), ""
+        return Turn(request, list(self.bedrock.requests), error, reply)
 
     def play(self, script, is_guarded):
         bedrock_guard.uninstall()
         if is_guarded:
             bedrock_guard.install()
         self.set_up_bedrock(script)
+        self.client = self.new_client(script)
         memories = [Recent(_memory.MAX_ENTRIES, len) for _ in range(script.workers)]
         histories, turns, chance = [[], []], [], random.Random(0)
         for number in range(TURNS):
@@ -178,23 +225,23 @@ class World:
             self.monkeypatch.setattr(_memory, "_table", chance.choice(memories))
             history, reply = histories[number % 2], reply_to(script, number)
             length = len(history)
-            request = {"modelId": "m", **next_request(script, history, number)}
+            request = next_request(script, history, number)
             if script.event == "temperature-with-top-p":
                 request["inferenceConfig"]["topP"] = 0.9
             if script.event in PASSING and number == script.at:
                 self.bedrock.fail(**PASSING[script.event])
             self.bedrock.default_reply = reply["content"]
-            turn, signature = self.take_turn(script, request)
-            turns.append(turn)
+            turns.append(turn := self.take_turn(script, request))
             if not turn.error:
-                history.append(A(R(signature), *reply["content"][1:]) if signature else reply)
+                signed = re.search(r"bound\.[\w.]+", turn.reply)
+                history.append(A(R(signed[0]), *reply["content"][1:]) if signed else reply)
             elif script.program != CHAT:
                 del history[length:]
         return turns
 
     def unguarded(self, script, request):
         bedrock_guard.uninstall()
-        return self.take_turn(script, request)[0]
+        return self.take_turn(script, request)
 
 
 # What must hold
@@ -209,6 +256,7 @@ def a_healthy_program_cannot_tell(world, script, plain, guarded):
         if without.error:
             return
         assert (bytes_of(turn), turn.error) == (bytes_of(without), None)
+        assert not (script.is_on_a_loop and turn.reply.startswith("waited"))
 
 
 def a_lasting_error_reaches_the_caller(world, script, plain, guarded):
@@ -229,7 +277,10 @@ def a_passing_error_leaves_no_trace(world, script, plain, guarded):
 
 def a_fault_ends_no_conversation(world, script, plain, guarded):
     if script.event in (*FAULTS, *QUIRKS) and script.program != LOSSY:
-        assert [turn.error for turn in guarded] == [None] * TURNS
+        errors = [turn.error[0] for turn in guarded if turn.error]
+        # On a loop, each worker's first rejection inside a stream reaches its reader.
+        assert set(errors) <= {"EventStreamError"}
+        assert len(errors) <= script.workers * script.is_on_a_loop
 
 
 def nothing_runs_away(world, script, plain, guarded):
@@ -253,6 +304,11 @@ def no_page_passes_for_the_users(world, script, plain, guarded):
                 assert "document" not in block or "tool" in before.get("text", "")
 
 
+def no_secret_is_sent(world, script, plain, guarded):
+    if script.handler == "a redactor":
+        assert not any(b"SECRET" in sent.body for turn in guarded for sent in turn.sends)
+
+
 PROMISES = [
     a_healthy_program_cannot_tell,
     a_lasting_error_reaches_the_caller,
@@ -261,6 +317,7 @@ PROMISES = [
     nothing_runs_away,
     no_removed_tool_is_offered,
     no_page_passes_for_the_users,
+    no_secret_is_sent,
 ]
 
 

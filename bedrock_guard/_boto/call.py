@@ -47,6 +47,7 @@ class Call:
         self.options = options
         self.endpoint = endpoint
         self.client = client  # a token that stands for it
+        self.is_deferred = False  # whether the repair waits for handlers on shorter event names
         # The arguments as the guard first saw them, after any earlier handlers.
         self.params: Json | None = None
         self.doubts: set[int] | None = None  # the scan's, if it has run

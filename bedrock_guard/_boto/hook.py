@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 else:
     _Client = object
 
+_EVENT = "before-parameter-build"
+_SHORTER_NAME = f"{_EVENT}.{_api.SERVICE}"
+_NOT_THE_PROGRAM = ("botocore.", "aiobotocore.", __name__)
+
 _CALL: ContextVar[Call | None] = ContextVar("bedrock_guard", default=None)
 _recovery: Any = None  # the module, once it is loaded
 
@@ -52,18 +56,48 @@ class Hook:
     def __init__(self, events: Any, is_async: bool) -> None:
         self.attached: _api.Options | None = None
         self.token = object()  # stands for the client in the memory, and keeps nothing alive
+        self._events = events
         repair = self._repair_async if is_async else self._repair
         for name in OPERATIONS:
-            events.register_last(f"before-parameter-build.{_api.SERVICE}.{name}", repair)
+            events.register_last(f"{_EVENT}.{_api.SERVICE}.{name}", repair)
             events.register_first(f"before-send.{_api.SERVICE}.{name}", self._count)
+        # botocore runs a shorter name's handlers later, and a redactor there must still come first.
+        events.register_last(_EVENT, self._repair_late_async if is_async else self._repair_late)
 
     def _repair(self, params: Json, **_: Any) -> None:
-        if (call := self._call()) and _has_work(call, params):
+        if (call := self._call_to_repair_now()) and _has_work(call, params):
             _recover("repair", call, params)
 
     async def _repair_async(self, params: Json, **_: Any) -> None:
-        if (call := self._call()) and _has_work(call, params):
+        if (call := self._call_to_repair_now()) and _has_work(call, params):
             await _recover_off_the_loop("repair", call, params)
+
+    def _repair_late(self, params: Json, model: Any, **_: Any) -> None:
+        if (call := self._deferred_call(model.name)) and _has_work(call, params):
+            _recover("repair", call, params)
+
+    async def _repair_late_async(self, params: Json, model: Any, **_: Any) -> None:
+        if (call := self._deferred_call(model.name)) and _has_work(call, params):
+            await _recover_off_the_loop("repair", call, params)
+
+    def _call_to_repair_now(self) -> Call | None:
+        if call := self._call():
+            call.is_deferred = self._has_later_handlers()
+        return call if call and not call.is_deferred else None
+
+    def _deferred_call(self, operation: str) -> Call | None:
+        call = self._call()  # a handler may be calling another operation, such as ApplyGuardrail
+        return call if call and call.is_deferred and call.name == operation else None
+
+    def _has_later_handlers(self) -> bool:
+        """Whether the program has one of its own on a shorter name of the event."""
+        try:
+            for handler in self._events._emitter._handlers.prefix_search(_SHORTER_NAME):
+                if not handler.__module__.startswith(_NOT_THE_PROGRAM):
+                    return True
+        except Exception:
+            return True
+        return False
 
     def _count(self, request: Any, **_: Any) -> None:
         if call := self._call():

@@ -179,10 +179,10 @@ def _params_to_send(call: Call, healing: Healing, params_of_resend: Json | None)
     first = call.params or {}
     params, request, keys = first, healing.sending, call.operation.keys
     if params_of_resend:
-        params = {
-            key: first.get(key, value) if value is call.handed.get(key) else value
-            for key, value in params_of_resend.items()
-        }
+        params = dict(params_of_resend)
+        for key in params.keys() & first.keys() & call.handed.keys():
+            if params[key] is call.handed[key] or call.handed[key] != call.given[key]:
+                params[key] = first[key]
     if healing.is_sending_own:
         return params
     if params != first:

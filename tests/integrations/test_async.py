@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import copy
 import importlib.util
 import json
 import os
@@ -23,7 +24,17 @@ from .. import files
 from ..anthropic_notation import body, tool, user
 from ..cases.notation import PLAIN, SONNET_4_6, A, U, img, req, spec, use
 from ..support import call_every_tool, errors_of, names_called, python
-from ..test_hook import OPERATIONS, PREFILL_ERROR, add_handlers, call_of, check_every_send
+from ..test_hook import (
+    NAMES,
+    OPERATIONS,
+    PREFILL_ERROR,
+    REJECTED_PAIR,
+    add_handlers,
+    call_of,
+    check_every_send,
+    each_handler,
+    register,
+)
 from ..test_load import aliased_call, flip_until
 from ..test_streams import CLEAN, FAULTY, late_server
 
@@ -266,6 +277,18 @@ def test_every_handler_sees_every_send(operation, in_stream, server, waiting):
         return audit
 
     check_every_send(with_client(scenario), server)
+
+
+@each_handler
+@pytest.mark.parametrize("name", NAMES)
+def test_a_handler_comes_first_on_any_name(name, handler, request_, holds, server, reports):
+    async def scenario(client):
+        await client.converse(modelId=SONNET_4_6, **req(U("q"), **REJECTED_PAIR))  # teaches a fact
+        register(client.meta.events, name, handler)
+        await client.converse(modelId=SONNET_4_6, **copy.deepcopy(request_))
+
+    with_client(scenario)
+    assert holds(server.requests[-1].request)
 
 
 def test_images_are_shrunk_off_the_loop_and_that_can_be_cancelled(server, reports, monkeypatch):
