@@ -6,10 +6,7 @@ from setuptools import setup
 from setuptools.command.build_py import build_py
 
 STARTUP_FILES = {
-    "bedrock_guard.pth": (
-        'import os; os.environ.get("BEDROCK_GUARD") and '
-        '__import__("bedrock_guard._startup")._startup.start()\n'
-    ),
+    "bedrock_guard.pth": "import bedrock_guard._startup; bedrock_guard._startup.start()\n",
     # From Python 3.15 (PEP 829), this file takes the place of the import line above.
     "bedrock_guard.start": "bedrock_guard._startup:start\n",
 }

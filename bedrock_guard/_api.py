@@ -7,6 +7,7 @@ import inspect
 import logging
 import os
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from . import __version__
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from ._boto.log import Report
 
 SERVICE = "bedrock-runtime"
+_CLIENT_CLASS = "BedrockRuntime"
 
 Mode = Literal["repair", "report"]
 OnRepair = Callable[["Report"], object]
@@ -43,7 +45,7 @@ installed: Options | None = None
 unsaid: list[str] = []  # a log line that waits for the first call
 CLEARERS.append(unsaid.clear)
 
-_is_decided = False  # once the guard is installed or uninstalled, the environment leaves it so
+is_decided = False  # once the guard is installed or uninstalled, the environment leaves it so
 _is_watching = False
 
 
@@ -54,24 +56,24 @@ def install(
     on_repair: OnRepair | None = None,
 ) -> None:
     """Guard every bedrock-runtime client, old and new. Call it again to change the options."""
-    global installed, _is_decided
+    global installed, is_decided
     if switch() == "off":
         return
     options = _checked(mode, rules, on_repair)
-    _is_decided = True
+    is_decided = True
     from botocore.client import BaseClient
 
     _require_private_method(BaseClient)
     installed = options
-    _watch_new_classes(BaseClient)
+    watch_new_clients()
     _guard_classes_below(BaseClient)
     _say_it_is_on("for every client", options)
 
 
 def uninstall() -> None:
     """Undo install(), and forget what was learned. Attached clients stay guarded."""
-    global installed, _is_decided
-    installed, _is_decided = None, True
+    global installed, is_decided
+    installed, is_decided = None, True
     forget()
 
 
@@ -98,7 +100,7 @@ def attach(
 
 
 def install_from_environment() -> None:
-    if not _is_decided:
+    if not is_decided:
         install()
 
 
@@ -137,24 +139,31 @@ def _require_private_method(client_class: type) -> None:
         )
 
 
-def _watch_new_classes(base: Any) -> None:
+def watch_new_clients() -> None:
     """botocore makes a class for each client, and so does aiobotocore."""
     global _is_watching
     if _is_watching:
         return
-    _is_watching, earlier = True, inspect.getattr_static(base, "__init_subclass__")
+    from botocore.client import BaseClient
 
-    def on_new_class(new: type, /, **keywords: Any) -> None:
+    _is_watching, earlier = True, inspect.getattr_static(BaseClient, "__init_subclass__")
+
+    def on_new_class(new: Any, /, **keywords: Any) -> None:
         earlier.__get__(None, new)(**keywords)
         if installed:
             _guard_classes_below(new)
+        elif new.__name__ == _CLIENT_CLASS and not is_decided and switch() in ("on", "report"):
+            new._bedrock_guard_options = options = _checked("repair", None, None)
+            _guard_classes_below(new)
+            _say_once_it_is_on("for each new client", options)
 
-    base.__init_subclass__ = classmethod(on_new_class)
+    BaseClient.__init_subclass__ = classmethod(on_new_class)  # type: ignore
 
 
 def _guard_classes_below(top: Any) -> None:
-    if top.__name__ == "BedrockRuntime":
+    if top.__name__ == _CLIENT_CLASS:
         try:
+            _require_private_method(top)
             from ._boto.hook import guard_class
 
             guard_class(top)
@@ -172,6 +181,9 @@ def _say_it_is_on(where: str, options: Options) -> None:
     # BEDROCK_GUARD acts on the import of botocore, before most programs set up their logging.
     is_early = switch() != "unset" and not logger.isEnabledFor(logging.INFO)
     unsaid[:] = [line] if is_early else []
+
+
+_say_once_it_is_on = cache(_say_it_is_on)  # some programs make a client for each call
 
 
 def say_what_waits() -> None:

@@ -1,6 +1,6 @@
 """Switches the guard on from BEDROCK_GUARD, once the program imports botocore.
 
-This runs as the interpreter starts, so it imports next to nothing, not even typing.
+This runs as every interpreter starts, so it imports next to nothing, not even typing.
 """
 
 import sys
@@ -15,31 +15,35 @@ _WATCHED = "botocore.client"
 
 
 def start() -> None:
-    if switch() not in ("on", "report"):
+    """A value that is set by now holds. If there is none, a `.env` file may yet bring one."""
+    if (value := switch()) == "off":
         return
+    is_set = value != "unset"
     if _WATCHED in sys.modules:
-        activate()
+        activate(is_set)
     else:
-        sys.meta_path.insert(0, _Finder())
+        sys.meta_path.insert(0, _Finder(is_set))
 
 
-def activate() -> None:
-    """Install for a program that did not ask in code, and so must not be stopped by a failure."""
+def activate(is_set: bool) -> None:
+    """The program did not ask for this in code, and so must not be stopped by a failure."""
     try:
-        from ._api import install_from_environment
+        from ._api import install_from_environment, watch_new_clients
 
-        install_from_environment()
+        (install_from_environment if is_set else watch_new_clients)()
     except Exception as error:
         warn_once(f"the guard is off: {error}")
 
 
 def initialize_client_plugin(client: object) -> None:
     """botocore calls this for each new client, if BOTOCORE_EXPERIMENTAL__PLUGINS names us."""
-    activate()
+    activate(is_set=True)
 
 
 class _Finder:
-    is_asking_others = False  # Python holds its import lock around find_spec
+    def __init__(self, is_set: bool) -> None:
+        self.is_set = is_set
+        self.is_asking_others = False  # Python holds its import lock around find_spec
 
     def find_spec(self, name: str, path: object, target: object = None) -> "Any":
         if name != _WATCHED or self.is_asking_others:
@@ -52,13 +56,14 @@ class _Finder:
         finally:
             self.is_asking_others = False
         if spec and spec.loader:
-            spec.loader = _Loader(spec.loader)
+            spec.loader = _Loader(spec.loader, self.is_set)
         return spec
 
 
 class _Loader:
-    def __init__(self, loader: "Any") -> None:
+    def __init__(self, loader: "Any", is_set: bool) -> None:
         self._loader = loader
+        self._is_set = is_set
 
     def __getattr__(self, attribute: str) -> "Any":
         return getattr(self._loader, attribute)
@@ -67,4 +72,4 @@ class _Loader:
         if module.__spec__ and module.__spec__.loader is self:
             module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        activate()
+        activate(self._is_set)

@@ -8,6 +8,7 @@ import platform
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import tracemalloc
 from functools import partial
@@ -256,29 +257,35 @@ def elsewhere():
 
 
 def cold_start():
-    header("Fresh process, CPU time", "Without", "`BEDROCK_GUARD=1` adds")
-    call = f"boto3.client('bedrock-runtime').{{}}(**{inputs.agent(10)!r})"
+    header("Fresh process, CPU time", "Not installed", "`BEDROCK_GUARD=1` adds", "Unset, it adds")
+    call = f"import boto3; boto3.client('bedrock-runtime').{{}}(**{inputs.agent(10)!r})"
     clean_call, clean_stream = (
         call.replace("{}", each, 1) for each in ("converse", "converse_stream")
     )
     with mock_bedrock(server=True):
         for name, program in (
-            ("Making an S3 client", "boto3.client('s3')"),
+            ("A program that never imports botocore", "pass"),
+            ("Making an S3 client", "import boto3; boto3.client('s3')"),
             ("A first clean call", clean_call),
             ("A first clean stream", clean_stream),
             ("A first call with a fault", clean_call.replace("'user'", "'assistant'", 1)),
         ):
-            pairs = [[cpu_time(program, value) for value in ("", "1")] for _ in range(40)]
-            whole = statistics.median(without for without, _ in pairs)
-            extra = statistics.median(guarded - without for without, guarded in pairs)
-            row(name, duration(whole), f"{extra / whole:.1%}")
+            runs = [[cpu_time(program, value) for value in (None, "1", "")] for _ in range(40)]
+            whole = statistics.median(run[0] for run in runs)
+            extras = (statistics.median(run[n] - run[0] for run in runs) for n in (1, 2))
+            row(
+                name, duration(whole), *(f"{duration(each)}, {each / whole:.1%}" for each in extras)
+            )
 
 
 def cpu_time(program, switch):
-    script = f"import boto3, time; {program}; print(time.process_time())"
-    environment = {**os.environ, "BEDROCK_GUARD": switch}
+    """With -S, so that the start-up file's line runs only if there is a value for the switch."""
+    start_up = (Path(sysconfig.get_path("purelib")) / "bedrock_guard.pth").read_text()
+    lines = [f"import site, sys, time; sys.path[:] = {sys.path}", start_up * (switch is not None)]
+    script = "\n".join([*lines, program, "print(time.process_time())"])
+    environment = {**os.environ, "BEDROCK_GUARD": switch or ""}
     options = {"env": environment, "capture_output": True, "check": True}
-    return float(subprocess.run([sys.executable, "-c", script], **options).stdout)
+    return float(subprocess.run([sys.executable, "-S", "-c", script], **options).stdout)
 
 
 def command_line():

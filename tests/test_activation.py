@@ -13,6 +13,7 @@ import bedrock_guard
 
 from .cases.notation import PLAIN, SONNET_4_6, A, U, req
 from .support import errors_of, new_client, python, rules_in
+from .test_hook import EVENT
 
 STUCK = {"modelId": PLAIN, **req(U("", "hi"))}
 
@@ -241,6 +242,55 @@ except Exception as error:
 )
 def test_the_variable_in_a_new_process(value, first, outcome, server):
     assert python("-c", first + CALL, BEDROCK_GUARD=value).stdout.strip() == outcome
+
+
+def load_dotenv(**variables):
+    return f"import os; os.environ.update({variables})"
+
+
+ON = load_dotenv(BEDROCK_GUARD="1")
+UNINSTALL = "import bedrock_guard; bedrock_guard.uninstall()"
+NEW = "client = boto3.client('bedrock-runtime')"
+
+
+@pytest.mark.parametrize(
+    ("at_start", "lines", "is_guarded"),
+    [
+        ("", [ON, "import boto3", NEW], True),
+        ("", ["import boto3", ON, NEW], True),
+        ("", ["import boto3", NEW, ON, NEW], True),
+        ("", ["import boto3", ON, NEW, load_dotenv(BEDROCK_GUARD="0")], True),
+        ("", ["import boto3", NEW, ON, "boto3.client('bedrock-runtime')"], False),
+        ("", ["import boto3", ON, NEW, load_dotenv(BEDROCK_GUARD=""), NEW], False),
+        ("", ["import boto3", load_dotenv(BEDROCK_GUARD="report"), NEW], False),
+        ("", ["import boto3", ON, load_dotenv(BEDROCK_GUARD_RULES="blank-text=off"), NEW], False),
+        ("", ["import boto3", ON, NEW, UNINSTALL], False),
+        ("", ["import boto3", UNINSTALL, ON, NEW], False),
+        ("0", [ON, "import boto3", NEW], False),
+        ("1", ["import boto3", load_dotenv(BEDROCK_GUARD="0"), NEW], True),
+    ],
+)
+def test_the_variable_set_by_the_program(at_start, lines, is_guarded, server):
+    script = "\n".join([*lines, f"client.converse(**{STUCK})"])
+    python("-c", script, BEDROCK_GUARD=at_start)
+    assert errors_of(server) == [not is_guarded]
+
+
+@pytest.mark.parametrize("value", ["", "0"])
+def test_with_the_variable_unset_or_off_a_client_is_botocores_own(value, server):
+    script = f"""
+import boto3, sys
+{NEW}
+client.converse(modelId="m", messages=[{U("q")}])
+handlers = client.meta.events._emitter._handlers.prefix_search("{EVENT}")
+print(*(each.__module__ for each in (*type(client).__mro__, *handlers)))
+print(*sys.modules)
+print(*(type(finder).__module__ for finder in sys.meta_path))
+"""
+    in_the_client, loaded, finders = python("-c", script, BEDROCK_GUARD=value).stdout.splitlines()
+    assert "bedrock_guard" not in in_the_client
+    assert "._rules" not in loaded and "._boto" not in loaded
+    assert ("bedrock_guard._startup" in finders) == (value != "0")
 
 
 @pytest.mark.parametrize(

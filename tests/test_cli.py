@@ -223,3 +223,9 @@ def test_doctor_on_rules_and_images():
     assert "unknown rule 'blank'" in child.stdout and "Images: can be scaled" in child.stdout
     without = "import sys; sys.modules['PIL'] = None; from bedrock_guard._cli import main; main()"
     assert "Images: cannot be scaled" in python("-c", without, "doctor").stdout
+
+
+def test_doctor_says_what_it_has_checked():
+    said = python("-m", "bedrock_guard", "doctor", BEDROCK_GUARD="1").stdout
+    for line in ("Python starts: repaired", "is imported: repaired", "Not checked: .env files"):
+        assert line in said

@@ -8,7 +8,7 @@ import venv
 import pytest
 
 from .support import ROOT, python
-from .test_activation import CALL
+from .test_activation import CALL, ON
 
 pytestmark = pytest.mark.slow
 
@@ -68,6 +68,8 @@ def test_the_variable_alone_is_enough(way, source, pip, fresh, server):
     pip("install", "boto3", *what)
     assert succeed(fresh("-c", CALL)) == "ValidationException"
     assert succeed(fresh("-c", CALL, BEDROCK_GUARD="1")) == "guarded"
+    late = f"import boto3; {ON}"
+    assert succeed(fresh("-c", late + CALL)) == "guarded"
     loaded = "import sys; print('botocore' in sys.modules or 'wrapt' in sys.modules)"
     assert succeed(fresh("-c", loaded, BEDROCK_GUARD="1")) == "False"
     assert "OK" in succeed(fresh("-m", "bedrock_guard", "doctor"))

@@ -2,6 +2,8 @@
 
 import json
 import os
+import time
+from contextlib import suppress
 
 import boto3
 import pytest
@@ -79,6 +81,17 @@ def compare(client, model):
     return rows
 
 
+def first_event_gaps(client, model):
+    """The seconds from a stream's headers to its first event, which a waiting call is held up."""
+    bedrock_guard.uninstall()
+    for _ in range(3):
+        stream = client.converse_stream(**cheap({"modelId": model, **req(U("hi"))}))["stream"]
+        start = time.perf_counter()
+        next(iter(stream))
+        yield time.perf_counter() - start
+        stream.close()
+
+
 def verdict(before, after):
     if before == "ok":
         return "accepted" if after == "ok" else "HARMED"
@@ -95,9 +108,13 @@ def table(rows):
 @pytest.mark.live
 @pytest.mark.skipif(not os.environ.get(VARIABLE), reason=f"set {VARIABLE} to a model id")
 def test_live(capsys):
-    rows = compare(boto3.client("bedrock-runtime"), os.environ[VARIABLE])
+    client, model = boto3.client("bedrock-runtime"), os.environ[VARIABLE]
+    rows = compare(client, model)
     with capsys.disabled():
         print(f"\n{table(rows)}")
+        with suppress(ClientError):  # the model, or your policy, may allow no streams
+            gaps = ", ".join(f"{gap:.3f} s" for gap in first_event_gaps(client, model))
+            print(f"\nFrom a stream's headers to its first event: {gaps}")
     assert not [name for name, before, after in rows if verdict(before, after) == "HARMED"]
 
 
@@ -107,6 +124,7 @@ def test_the_live_command_against_the_stand_in(server):
     assert child.returncode == 0, child.stdout
     verdicts = {line[:52].strip(): line[52:65].strip() for line in child.stdout.splitlines()}
     assert (verdicts["interrupted call"], verdicts["prefill"]) == ("revived", "accepted")
+    assert child.stdout.partition("to its first event: ")[2].count(" s") >= 3
     assert "still fails" not in verdicts.values()
     assert verdicts["image over 5 MB"] == verdicts["InvokeModel 0: unanswered-call"] == "revived"
     sent = [received.request for received in server.requests]

@@ -130,6 +130,7 @@ def _has_work(call: Call, params: Json) -> bool:
 
 class _Guarded(_Client):  # type: ignore[misc]
     _bedrock_guard: Hook | None = None
+    _bedrock_guard_options: _api.Options | None = None  # from variables that were set late
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
@@ -139,7 +140,8 @@ class _Guarded(_Client):  # type: ignore[misc]
 def _begin(client: Any, name: str, params: Json) -> Call | None:
     if name not in OPERATIONS:
         return None
-    hook, options = client._bedrock_guard or hook_of(client), _api.installed
+    hook = client._bedrock_guard or hook_of(client)
+    options = _api.installed if _api.is_decided else client._bedrock_guard_options
     if hook.attached:
         options = hook.attached.over(options) if options else hook.attached
     if _api.unsaid:

@@ -12,9 +12,10 @@ from .._switch import RULES_VARIABLE, VARIABLE, switch
 
 # Nothing is sent: the handler ends the call as soon as the body exists.
 _PROBE = """
-import sys
+import os, sys
 started = "bedrock_guard._startup" in sys.modules
 import botocore.session
+os.environ["BEDROCK_GUARD"] = "1"
 client = botocore.session.Session().create_client(
     "bedrock-runtime", "us-east-1", endpoint_url="http://127.0.0.1:9",
     aws_access_key_id="probe", aws_secret_access_key="probe",
@@ -43,10 +44,13 @@ def run(options: Namespace) -> int:
     print(f"Images: {_scaling()}")
     for problem in problems:
         print(f"Part of {RULES_VARIABLE} is ignored: {problem}.")
-    child = _probe()
-    if "repaired" not in child.stdout:
-        print(f"{VARIABLE} would NOT take effect. {_diagnosis(child)}")
-        return 1
+    for value, when in (("1", "before Python starts"), ("", "after botocore is imported")):
+        child = _probe(value)
+        works = "repaired" in child.stdout
+        print(f"A trial call, with {VARIABLE}=1 set {when}: {'' if works else 'NOT '}repaired")
+        if not works:
+            print(f"{VARIABLE} would NOT take effect. {_diagnosis(child)}")
+            return 1
     if setting == "off":
         print(f"The guard is off: this value is the kill switch. Set {VARIABLE}=1.")
         return 1
@@ -59,7 +63,12 @@ def run(options: Namespace) -> int:
     if setting == "unset":
         print(f"OK: {VARIABLE}=1 would take effect. Set it to switch the guard on.")
     else:
-        print(f"OK: the guard is on{', in report mode' if setting == 'report' else ''}.")
+        mode = ", in report mode" if setting == "report" else ""
+        print(f"OK: a program that starts with this Python and these variables has it on{mode}.")
+    print(
+        "Not checked: .env files, other interpreters, and running programs. A Bedrock client that "
+        "was made before the variable was set stays unguarded."
+    )
     return 0
 
 
@@ -71,11 +80,11 @@ def _scaling() -> str:
     return f"can be scaled, with Pillow {PIL.__version__}"
 
 
-def _probe() -> subprocess.CompletedProcess[str]:
+def _probe(value_at_start: str) -> subprocess.CompletedProcess[str]:
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith(("AWS_", VARIABLE))
     }
-    environment[VARIABLE] = "1"
+    environment[VARIABLE] = value_at_start
     environment["AWS_EC2_METADATA_DISABLED"] = "true"
     environment["AWS_CONFIG_FILE"] = environment["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
     flags = {"-S": sys.flags.no_site, "-s": sys.flags.no_user_site, "-I": sys.flags.isolated}

@@ -87,6 +87,8 @@ asyncio.run(main())
     assert "is blank" in python("-c", script).stderr
     child = python("-c", script, BEDROCK_GUARD="1")
     assert child.returncode == 0, child.stderr
+    late = script.replace("import asyncio", "import asyncio, os; os.environ['BEDROCK_GUARD'] = '1'")
+    assert python("-c", late).returncode == 0
     assert python("-c", f"import bedrock_guard; bedrock_guard.install()\n{script}").returncode == 0
 
 
