@@ -45,14 +45,15 @@ class _Finder:
         self.is_set = is_set
         self.is_asking_others = False  # Python holds its import lock around find_spec
 
-    def find_spec(self, name: str, path: object, target: object = None) -> "Any":
+    def find_spec(self, name: str, path: "Any", target: "Any" = None) -> "Any":
         if name != _WATCHED or self.is_asking_others:
             return None
-        from importlib.util import find_spec
-
         self.is_asking_others = True
         try:
-            spec: Any = find_spec(name)
+            # Not importlib's find_spec, which waits for the parent package, and so can deadlock.
+            finders = [each for each in sys.meta_path if hasattr(each, "find_spec")]
+            specs = (each.find_spec(name, path, target) for each in finders)
+            spec: Any = next(filter(None, specs), None)
         finally:
             self.is_asking_others = False
         if spec and spec.loader:

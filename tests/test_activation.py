@@ -361,3 +361,16 @@ print(len(list(concurrent.futures.ThreadPoolExecutor(8).map(work, range(8)))))
 """
     assert python("-c", script, BEDROCK_GUARD="1").stdout == "8\n"
     assert errors_of(server) == [False] * 8
+
+
+@pytest.mark.parametrize("value", ["", "1"])
+def test_threads_that_import_botocore_together(value):
+    script = """
+import faulthandler, threading
+faulthandler.dump_traceback_later(30, exit=True)
+threads = [
+    threading.Thread(target=__import__, args=[f"botocore.{name}"]) for name in ("session", "client")
+]
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+"""
+    assert python("-c", script, BEDROCK_GUARD=value).returncode == 0

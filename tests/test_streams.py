@@ -165,6 +165,25 @@ def patched(stream):
     return close.call_count, len(list(stream))
 
 
+class Closing:
+    def __init__(self, events):
+        self.events = events
+
+    def __iter__(self):
+        return iter(self.events)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.events.close()
+
+
+def entered(stream):
+    with stream as events:
+        return list(events)
+
+
 def thrown(stream):
     with pytest.raises(KeyError):
         stream.throw(KeyError())
@@ -196,6 +215,8 @@ WITH_A_GENERATOR = [
         *((generate, use) for use in (*ANYTHING, *WITH_A_GENERATOR)),
         *((lambda stream: map(dict, stream), use) for use in ANYTHING),
         (list, json.dumps),
+        (Closing, entered),
+        (None, lambda stream: stream.close.__name__),
     ],
 )
 def test_the_proxy_does_what_its_stream_does(wrap, use, how, client):

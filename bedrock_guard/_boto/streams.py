@@ -14,7 +14,8 @@ from .._request.values import Json
 if TYPE_CHECKING:
     _ObjectProxy = Any
 else:
-    _ObjectProxy = wrapt.ObjectProxy
+    # From wrapt 2, only the base class does not claim to be iterable.
+    _ObjectProxy = getattr(wrapt, "BaseObjectProxy", wrapt.ObjectProxy)
 
 
 class Opening:
@@ -53,15 +54,23 @@ class Proxy(_ObjectProxy):  # type: ignore[misc]
         if not (inspect.ismethod(found) or inspect.isbuiltin(found)):
             return found  # such as a mock in a method's place
         if name in ("close", "aclose", "throw", "athrow"):
-            return partial(self._self_end, found)
+            return wrapt.FunctionWrapper(found, self._self_end)
         if name in ("send", "asend"):
             return lambda value: self._self_read(partial(found, value))
         return found
 
+    def __enter__(self) -> Any:
+        entered = self.__wrapped__.__enter__()
+        return self if entered is self.__wrapped__ else entered
+
+    async def __aenter__(self) -> Any:
+        entered = await self.__wrapped__.__aenter__()
+        return self if entered is self.__wrapped__ else entered
+
     def __copy__(self) -> "Proxy":
         return self  # a stream's copy reads from the same connection
 
-    def _self_end(self, method: Any, *arguments: Any, **keywords: Any) -> Any:
+    def _self_end(self, method: Any, _: object, arguments: Any, keywords: Any) -> Any:
         if self._self_opening.ahead:
             self._self_opening.ahead, self._self_opening.is_over = [], True
         return method(*arguments, **keywords)
