@@ -81,7 +81,7 @@ def test_a_fork_leaves_its_parents_reasoning_and_keeps_what_is_valid(thinker, cl
     fork = [*parent[:2], U("edited"), parent[3]]
     thinker.requests.clear()
     talk(client, talk(client, fork, "three"), "four")
-    assert errors_of(thinker) == [True, False, False]
+    assert errors_of(thinker) == [True, True, False, False]
     assert len(thoughts(thinker.last)) == 2
     talk(client, parent, "three")
     assert errors_of(thinker) == [False]

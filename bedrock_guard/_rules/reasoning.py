@@ -13,6 +13,8 @@ _NO_TEXT = "doesn't support the reasoningContent.reasoningText.text field"
 _NO_FOREIGN = "Input tag 'reasoning_content' found using 'type' does not match"
 
 
+_BOUND = "bound to a different conversation"
+_MOST_RUNS = 6  # half of a call's resends
 OF_CLOSED_TURNS = "all reasoning, but for what is signed in the open tool turn"
 
 
@@ -69,16 +71,24 @@ def unsigned_reasoning(draft: Draft, facts: Facts) -> Changes:
 
 
 def _stale_in_steps(rejection: Rejection) -> Iterator[Answer]:
+    """Each fact is the messages whose signed reasoning goes."""
     sent = rejection.sent
-    signed = [(turn, block) for turn, block in sent.find(_KIND) if is_signed(block)]
-    in_hand = set(sent.work_in_hand())
-    # If the next message is named as well, naming them one by one could take any number of sends.
-    named = [] if rejection.earlier else list(filter(is_signed, rejection.named_message(_KIND)))
-    closed = [block for turn, block in signed if turn not in in_hand]
-    for blocks in (named, [*named, *closed], [block for _, block in signed]):
-        if messages := frozenset(block.message for block in blocks):
-            # A signature depends on nothing that comes after it.
-            yield Answer((messages,), Scope.CONVERSATION, max(messages) + 1)
+    signed = {block.message for _, block in sent.find(_KIND) if is_signed(block)}
+    in_hand = {block.message for _, block in sent.find(_KIND, turns=sent.work_in_hand())}
+    named = {block.message for block in rejection.named_message(_KIND)} & signed
+    if named and rejection.error.match(_BOUND) is not None:
+        # A signature also covers the thought before it, and only a leading run may be removed.
+        # Workers that each remove the least come to send the same. In a long search, keep one.
+        kept = min(named) if len(rejection.earlier) < _MOST_RUNS else max(signed)
+        if before := frozenset(message for message in signed if message < kept):
+            yield Answer((before,), Scope.CONVERSATION, kept + 1)
+        alone = named if max(signed) in named else set()
+    else:
+        # If the next message is named as well, going one by one could take any number of sends.
+        alone = set() if rejection.earlier else named
+    for messages in filter(None, (alone, alone | (signed - in_hand), signed)):
+        # A signature depends on nothing that comes after it.
+        yield Answer((frozenset(messages),), Scope.CONVERSATION, max(messages) + 1)
 
 
 @Rule(
@@ -102,7 +112,9 @@ def stale_reasoning(draft: Draft, facts: Facts) -> Changes:
     """A reasoning signature no longer matches what comes before it.
 
     Signed reasoning is dropped in steps: that of the message which the error names, then all but
-    that of the open tool turn, then all. Later reasoning and other conversations keep theirs.
+    that of the open tool turn, then all. If the error says `bound to a different conversation`, the
+    first step is all reasoning before that message. Later reasoning and other conversations keep
+    theirs.
     """
     stale = {index for messages in facts for index in messages}  # in the caller's request
     found = draft.find(_KIND, turns=draft.messages_from(stale))

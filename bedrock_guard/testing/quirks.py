@@ -149,14 +149,21 @@ def _open_turn_lacks_thinking(request: Json) -> bool:
     return _thinking(request) and first not in (None, "reasoningContent")
 
 
-def _bad_signature(is_bad: Callable[[Json], tuple[int, int] | None]) -> Callable[[Json], Any]:
+def _bad_signature(
+    is_bad: Callable[[Json], tuple[int, int] | None], why: str = ""
+) -> Callable[[Json], Any]:
     def check(request: Json) -> Refusal | None:
         if not (at := is_bad(request)):
             return None
         text = "messages.{}.content.{}: Invalid `signature` in `thinking` block".format(*at)
-        return Refusal(FROM_MODEL + text, from_model=True)
+        return Refusal(FROM_MODEL + text + why, from_model=True)
 
     return check
+
+
+def _drops_blocks(request: Json) -> bool:
+    binding = _extra(request).get("thinking", {}).get("block_binding", {})
+    return bool(binding.get("prefix_mismatch_behavior") == "drop_block")
 
 
 def _says_stale(request: Json) -> tuple[int, int] | None:
@@ -387,7 +394,10 @@ _quirk(
 )
 # A signature that the stand-in did not make cannot be verified, so a bad one says so itself.
 QUIRKS["stale-signature"] = _bad_signature(_says_stale)
-QUIRKS["bound-signature"] = _bad_signature(first_bad_signature)
+QUIRKS["bound-signature"] = _bad_signature(
+    lambda request: None if _drops_blocks(request) else first_bad_signature(request),
+    '. The block is bound to a different conversation. Remove the block, or set `thinking.block_binding.prefix_mismatch_behavior` to "drop_block".',
+)
 _quirk(
     "reasoning-only-turn",
     _shape("assistant", "^(reasoningContent ?|space ?)+$"),

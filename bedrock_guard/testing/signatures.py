@@ -1,38 +1,61 @@
-"""Signs reasoning as newer Claude models do: bound to the tools, system and messages before it."""
+"""Signs reasoning as newer Claude models do, going by Anthropic's page and by no recording.
+
+A signature covers the tools, the system prompt and the messages before it, less their thoughts. It
+also covers the thought just before it. So a leading run of thoughts may be removed, and no other.
+"""
 
 import json
 from hashlib import sha256
+from typing import Any
 
 from .shapes import Json, blocks, messages, tools
 
-_MARK = "bound."
+_MARK = "bound"
 
 
-def _signature(request: Json, count: int) -> str:
+def _hash(value: Any) -> str:
+    return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _start(request: Json, count: int) -> str:
     def plain(content: list[Json]) -> list[Json]:
-        return [block for block in content if "cachePoint" not in block]
+        return [
+            each for each in content if each.keys().isdisjoint(("cachePoint", "reasoningContent"))
+        ]
 
     earlier = [(each["role"], plain(each["content"])) for each in messages(request)[:count]]
-    before = [plain(tools(request)), plain(request.get("system", [])), earlier]
-    return _MARK + sha256(json.dumps(before, sort_keys=True).encode()).hexdigest()[:32]
+    return _hash([plain(tools(request)), plain(request.get("system", [])), earlier])
+
+
+def _signatures(request: Json) -> list[tuple[str, str]]:
+    """The path and signature of each thought that has one."""
+    found = (
+        (path, body.get("reasoningText", {})) for path, body in blocks(request, "reasoningContent")
+    )
+    return [(path, thought["signature"]) for path, thought in found if thought.get("signature")]
 
 
 def signed(reply: list[Json], request: Json) -> list[Json]:
-    """The reply, with this request's signature on each reasoning text."""
-    signature = _signature(request, len(messages(request)))
-    return [
-        {"reasoningContent": {"reasoningText": {**thought, "signature": signature}}}
-        if (thought := block.get("reasoningContent", {}).get("reasoningText"))
-        else block
-        for block in reply
-    ]
+    """The reply, with a signature on each reasoning text."""
+    start = _start(request, len(messages(request)))
+    last = [None, *(signature for _, signature in _signatures(request))][-1]
+    content = []
+    for block in reply:
+        if thought := block.get("reasoningContent", {}).get("reasoningText"):
+            last = f"{_MARK}.{start}.{_hash(last)}"
+            block = {"reasoningContent": {"reasoningText": {**thought, "signature": last}}}
+        content.append(block)
+    return content
 
 
 def first_bad_signature(request: Json) -> tuple[int, int] | None:
     """Its message and block. Signatures from elsewhere pass."""
-    for path, reasoning in blocks(request, "reasoningContent"):
+    last = None
+    for path, given in _signatures(request):
         message, block = map(int, path.split(".")[1::2])
-        given = reasoning.get("reasoningText", {}).get("signature", "")
-        if given.startswith(_MARK) and given != _signature(request, message):
-            return message, block
+        if given.startswith(f"{_MARK}."):
+            expected = f"{_MARK}.{_start(request, message)}.{_hash(last) if last else ''}"
+            if not given.startswith(expected):
+                return message, block
+        last = given
     return None
