@@ -12,7 +12,7 @@ from ._answers import Lesson
 from ._plan import Fact, held_back_by
 from ._request.draft import Draft
 from ._request.files import ATTACHMENTS
-from ._request.identity import fingerprint, glimpse, prefix_of, size_in_fingerprint, starts_with
+from ._request.identity import Fingerprint, digests, fingerprint, glimpse, size_in_fingerprint
 from ._request.values import dig
 from ._rules.rule import Scope
 from ._shared import LOCK, Recent
@@ -22,7 +22,7 @@ from ._switch import CLEARERS
 # moment at first, and longer each time that it is learned again at once.
 FIRST_SECONDS, GROWTH, MOST_SECONDS = 5, 4, 600
 IDLE_SECONDS = 3600  # from when a conversation or an attachment was last seen
-MAX_ENTRIES = 8192
+MAX_ENTRIES = 3 * 8192  # a conversation takes up to three
 MAX_ENTRIES_TO_A_KEY = 256
 
 clock = time.monotonic
@@ -46,10 +46,12 @@ class Entry(NamedTuple):
         return self.expires + (MOST_SECONDS if self.seconds else 0)
 
 
-# The keys are cheap to make from a request:
-#   model                           its facts, and which of the other two kinds of key it has
-#   (model, CONVERSATION, glimpse)  conversations whose first messages look alike
+# Each key is cheap to make from a request, or is made only if a cheaper one has entries:
+#   model                           its facts, and which other scopes have any
 #   (model, ATTACHMENT, size)       attachments of one size
+#   (model, glimpse)                the lengths of conversations whose first messages look alike
+#   (model, glimpse, length, end)   that one of those also ends alike
+#   (model, digest)                 one conversation's facts
 #   (model, "streams")              that a stream has opened with a rejection
 _table: Recent[Hashable, tuple[Entry, ...]] = Recent(MAX_ENTRIES, len)
 CLEARERS.append(_table.clear)
@@ -64,10 +66,10 @@ def recall(model: Model, client: object, draft: Draft) -> tuple[set[Fact], list[
     facts: set[Fact] = set()
     on_trial, betas, now = [], _betas(draft), clock()
     for entry in _entries(model):
-        if isinstance(entry.subject, Scope):
-            for key, found in _matching(model, entry.subject, draft):
-                _keep_while_in_use(key, found.subject, found.facts)
-                facts.update(found.facts)
+        if entry.subject is Scope.CONVERSATION:
+            facts.update(_recall_conversation(model, draft))
+        elif entry.subject is Scope.ATTACHMENT:
+            facts.update(_recall_attachments(model, draft))
         elif entry.subject in ((betas, None), (betas, client)):
             if entry.expires > now:
                 facts.update(entry.facts)
@@ -83,13 +85,12 @@ def learn(model: Model, client: object, draft: Draft, lessons: Iterable[Lesson])
     for _, facts, scope, shared_messages in lessons:
         if scope is Scope.ATTACHMENT:
             for fact in facts:
-                mark = fact.value.fingerprint
-                _keep_while_in_use((model, scope, mark.size), mark, frozenset([fact]))
+                _keep_attachment(model, fact.value.fingerprint, frozenset([fact]))
         elif scope is not Scope.CONVERSATION:
             _keep_briefly(model, (_betas(draft), client if scope is Scope.CLIENT else None), facts)
         elif draft.length:
-            prefix = prefix_of(draft, shared_messages or draft.length)
-            _keep_while_in_use((model, scope, glimpse(draft, 0)), prefix, facts)
+            length = shared_messages or draft.length
+            _keep_conversation(model, draft, length, next(digests(draft, [length])), facts)
 
 
 def disprove(model: Model, on_trial: Entry) -> None:
@@ -99,24 +100,47 @@ def disprove(model: Model, on_trial: Entry) -> None:
 
 
 def note_rejection_in_a_stream(model: Model) -> None:
-    _put((model, "streams"), Entry(None, frozenset(), clock() + IDLE_SECONDS))
+    _keep_while_in_use((model, "streams"))
 
 
 def rejects_in_streams(model: Model) -> bool:
     return bool(_entries((model, "streams")))
 
 
-def _matching(model: Model, scope: Scope, draft: Draft) -> Iterator[tuple[Any, Entry]]:
-    key: tuple[Model, Scope, int]
-    if scope is Scope.CONVERSATION:
-        key = (model, scope, glimpse(draft, 0))
-        entries = _entries(key)
-        shared = {each for each in {entry.subject for entry in entries} if starts_with(draft, each)}
-        yield from ((key, entry) for entry in entries if entry.subject in shared)
-        return
+def _recall_conversation(model: Model, draft: Draft) -> Iterator[Fact]:
+    first = glimpse(draft, 0)
+    lengths = sorted(
+        length
+        for length, *_ in _entries((model, first))
+        if length <= draft.length and _entries((model, first, length, glimpse(draft, length - 1)))
+    )
+    for length, digest in zip(lengths, digests(draft, lengths), strict=False):
+        for entry in _entries((model, digest)):
+            _keep_conversation(model, draft, length, digest, entry.facts)
+            yield from entry.facts
+
+
+def _keep_conversation(
+    model: Model, draft: Draft, length: int, digest: bytes, facts: frozenset[Fact]
+) -> None:
+    first = glimpse(draft, 0)
+    _keep_while_in_use((model, digest), facts=facts)
+    _keep_while_in_use((model, first, length, glimpse(draft, length - 1)))
+    _keep_while_in_use((model, first), length)
+    _keep_while_in_use(model, Scope.CONVERSATION)
+
+
+def _recall_attachments(model: Model, draft: Draft) -> Iterator[Fact]:
     for _, block in draft.find(*ATTACHMENTS):
-        key = (model, scope, size_in_fingerprint(block))
-        yield from ((key, entry) for entry in _entries(key) if entry.subject == fingerprint(block))
+        for entry in _entries((model, Scope.ATTACHMENT, size_in_fingerprint(block))):
+            if entry.subject == fingerprint(block):
+                _keep_attachment(model, entry.subject, entry.facts)
+                yield from entry.facts
+
+
+def _keep_attachment(model: Model, mark: Fingerprint, facts: frozenset[Fact]) -> None:
+    _keep_while_in_use((model, Scope.ATTACHMENT, mark.size), mark, facts)
+    _keep_while_in_use(model, Scope.ATTACHMENT)
 
 
 def _keep_briefly(model: Model, subject: object, facts: frozenset[Fact]) -> None:
@@ -130,11 +154,10 @@ def _keep_briefly(model: Model, subject: object, facts: frozenset[Fact]) -> None
         _put(model, Entry(subject, facts, clock() + seconds, seconds))
 
 
-def _keep_while_in_use(key: tuple[Model, Scope, int], subject: Any, facts: frozenset[Fact]) -> None:
-    model, scope, _ = key
-    expires = clock() + IDLE_SECONDS
-    _put(key, Entry(subject, facts, expires))
-    _put(model, Entry(scope, frozenset(), expires))
+def _keep_while_in_use(
+    key: Hashable, subject: Any = None, facts: frozenset[Fact] = frozenset()
+) -> None:
+    _put(key, Entry(subject, facts, clock() + IDLE_SECONDS))
 
 
 def _put(key: Hashable, new: Entry) -> None:

@@ -1,16 +1,22 @@
 """Recognises an attachment or a conversation in a later request, without keeping its content.
 
-These use Python's own keyed hash. It is fast, is cached on a string or bytes, and means nothing
-outside this process.
+The hashes are salted, so they mean nothing outside this process. For an attachment it is Python's
+own, which is fast and is cached on a string or bytes.
 """
 
 import json
+import os
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from itertools import pairwise
 from typing import Any, NamedTuple, SupportsBytes
 
 from .blocks import Block
 from .draft import Draft
 from .files import Base64
 from .values import dig
+
+_SALT = os.urandom(16)
 
 
 class Fingerprint(NamedTuple):
@@ -37,22 +43,22 @@ def fingerprint(attachment: Block) -> Fingerprint:
     return Fingerprint(len(data), hash((data, str(attachment.original.get("format")))))
 
 
-class Prefix(NamedTuple):
-    """The start of a conversation: tools, system prompt, thinking setting and first messages."""
+def digests(draft: Draft, lengths: Iterable[int]) -> Iterator[bytes]:
+    """For each length, in rising order, a hash of the conversation up to that many messages.
 
-    messages: int
-    glimpse: int
-    digest: int
-
-
-def prefix_of(draft: Draft, messages: int) -> Prefix:
-    return Prefix(messages, glimpse(draft, messages - 1), _digest(draft, messages))
-
-
-def starts_with(draft: Draft, prefix: Prefix) -> bool:
-    if prefix.messages > draft.length or glimpse(draft, prefix.messages - 1) != prefix.glimpse:
-        return False  # which spares most other conversations the digest
-    return _digest(draft, prefix.messages) == prefix.digest
+    It covers the tools, system prompt and thinking setting too. Each message is read once.
+    """
+    plain, request = draft.format.without_cache_points, draft.request
+    thinking = [dig(request, *draft.native(name)) for name in ("thinking", "reasoning_config")]
+    so_far = sha256(
+        _SALT + _encode([*map(plain, draft.format.preamble(request)), thinking]).encode()
+    )
+    for start, stop in pairwise([0, *lengths]):
+        turns = [
+            (each["role"], plain(each.get("content"))) for each in request["messages"][start:stop]
+        ]
+        so_far.update(f"{_encode(turns)[1:-1]}, ".encode())  # the same, wherever the list is cut
+        yield so_far.digest()
 
 
 def glimpse(draft: Draft, index: int) -> int:
@@ -72,13 +78,6 @@ def glimpse(draft: Draft, index: int) -> int:
 
 
 _NOT_GLIMPSED = ("cache_control", "input", "json")
-
-
-def _digest(draft: Draft, messages: int) -> int:
-    plain, request = draft.format.without_cache_points, draft.request
-    turns = [(each["role"], plain(each.get("content"))) for each in request["messages"][:messages]]
-    thinking = [dig(request, *draft.native(name)) for name in ("thinking", "reasoning_config")]
-    return hash(_encode([*map(plain, draft.format.preamble(request)), thinking, turns]))
 
 
 def _stand_in(value: Any) -> object:
