@@ -157,7 +157,7 @@ class Search:
                 if may_be_echo:  # a chat that quotes its error is cured, but speaks only for itself
                     scope = Scope.CONVERSATION
                 elif error.source is Source.ACCESS and scope is Scope.MODEL:
-                    scope = Scope.CLIENT  # a 403 is about the caller, whatever it says
+                    scope = Scope.CALLER  # a 403 is about the caller, whatever it says
                 if answer.facts or rule.assumes is not None:
                     facts = frozenset(Fact(rule.name, value) for value in answer.facts or (None,))
                     yield Lesson(rule.name, facts, scope, answer.shared_messages)

@@ -140,7 +140,7 @@ class Healing:
     def _look_deep(self) -> Attempt | None:
         """For values that storage leaves, which a clean call is spared the search for."""
         outcome = repair_request(self.request, self.plan.knowing([LOOK_DEEP]))
-        lesson = Lesson("", frozenset([LOOK_DEEP]), Scope.CLIENT)
+        lesson = Lesson("", frozenset([LOOK_DEEP]), Scope.CALLER)
         # Not by equality, as Decimal(3) == 3.
         return Attempt((lesson,), outcome) if outcome.counts != self.outcome.counts else None
 

@@ -61,7 +61,7 @@ def knows(model: Model) -> bool:
     return bool(_table.get(model)) and any(_entries(model))
 
 
-def recall(model: Model, client: object, draft: Draft) -> tuple[set[Fact], list[Entry]]:
+def recall(model: Model, caller: object, draft: Draft) -> tuple[set[Fact], list[Entry]]:
     """The facts that apply to this request, and the entries that are on trial."""
     facts: set[Fact] = set()
     on_trial, betas, now = [], _betas(draft), clock()
@@ -70,7 +70,7 @@ def recall(model: Model, client: object, draft: Draft) -> tuple[set[Fact], list[
             facts.update(_recall_conversation(model, draft))
         elif entry.subject is Scope.ATTACHMENT:
             facts.update(_recall_attachments(model, draft))
-        elif entry.subject in ((betas, None), (betas, client)):
+        elif entry.subject in ((betas, None), (betas, caller)):
             if entry.expires > now:
                 facts.update(entry.facts)
             else:
@@ -79,7 +79,7 @@ def recall(model: Model, client: object, draft: Draft) -> tuple[set[Fact], list[
     return {each for each in facts if each.rule not in held_back}, on_trial
 
 
-def learn(model: Model, client: object, draft: Draft, lessons: Iterable[Lesson]) -> None:
+def learn(model: Model, caller: object, draft: Draft, lessons: Iterable[Lesson]) -> None:
     if "prompt-router/" in model.model_id:
         return  # it names a different model from call to call
     for _, facts, scope, shared_messages in lessons:
@@ -87,7 +87,7 @@ def learn(model: Model, client: object, draft: Draft, lessons: Iterable[Lesson])
             for fact in facts:
                 _keep_attachment(model, fact.value.fingerprint, frozenset([fact]))
         elif scope is not Scope.CONVERSATION:
-            _keep_briefly(model, (_betas(draft), client if scope is Scope.CLIENT else None), facts)
+            _keep_briefly(model, (_betas(draft), caller if scope is Scope.CALLER else None), facts)
         elif draft.length:
             length = shared_messages or draft.length
             _keep_conversation(model, draft, length, next(digests(draft, [length])), facts)

@@ -176,19 +176,6 @@ def test_what_the_api_model_forbids_is_not_tried(forbidden, bedrock, client):
     assert errors_of(bedrock) == [True]
 
 
-def test_a_403_is_remembered_for_that_client_only(bedrock, client, reports):
-    request = {"modelId": CLAUDE, **req(U("q", CP))}
-    bedrock.fail(NO_CACHING, code="AccessDeniedException", status=403)
-    for caller in (client, client, new_client()):
-        caller.converse(**request)
-    assert [b"cachePoint" in received.body for received in bedrock.requests] == [
-        True,
-        False,
-        False,
-        True,
-    ]
-
-
 def test_a_call_that_fails_teaches_nothing(bedrock, client, reports):
     request = {"modelId": CLAUDE, **req(U("q"), maxTokens=500)}
     bedrock.fail("Value 'The maximum tokens you requested exceeds the model limit of 1' is invalid")

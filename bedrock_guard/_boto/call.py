@@ -37,7 +37,7 @@ class Result(NamedTuple):
 
 
 class Call:
-    def __init__(self, name: str, given: Json, options: Options, endpoint: str, client: object):
+    def __init__(self, name: str, given: Json, options: Options, client: Any) -> None:
         self.name = name  # of the operation
         self.operation = (
             _COUNTING_A_BODY if dig(given, "input", "invokeModel") else OPERATIONS[name]
@@ -45,8 +45,7 @@ class Call:
         self.given = given  # the caller's arguments
         self.handed = given  # the copy of them that this attempt began with
         self.options = options
-        self.endpoint = endpoint
-        self.client = client  # a token that stands for it
+        self.client = client
         self.is_deferred = False  # whether the repair waits for handlers on shorter event names
         # The arguments as the guard first saw them, after any earlier handlers.
         self.params: Json | None = None

@@ -55,7 +55,6 @@ class Hook:
 
     def __init__(self, events: Any, is_async: bool) -> None:
         self.attached: _api.Options | None = None
-        self.token = object()  # stands for the client in the memory, and keeps nothing alive
         self._events = events
         repair = self._repair_async if is_async else self._repair
         for name in OPERATIONS:
@@ -106,7 +105,7 @@ class Hook:
 
     def _call(self) -> Call | None:
         call = _CALL.get()
-        return call if call and call.client is self.token else None
+        return call if call and call.client._bedrock_guard is self else None
 
 
 def _has_work(call: Call, params: Json) -> bool:
@@ -146,7 +145,7 @@ def _begin(client: Any, name: str, params: Json) -> Call | None:
         options = hook.attached.over(options) if options else hook.attached
     if _api.unsaid:
         _api.say_what_waits()
-    return Call(name, params, options, client.meta.endpoint_url, hook.token) if options else None
+    return Call(name, params, options, client) if options else None
 
 
 class _GuardedSync(_Guarded):

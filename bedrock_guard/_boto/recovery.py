@@ -1,7 +1,10 @@
 """All that a call needs if it is not clean: repairing, answering rejections, and learning."""
 
+import os
+import weakref
 from contextlib import suppress
 from traceback import walk_tb
+from typing import Any
 from urllib.parse import unquote
 
 from botocore.exceptions import ParamValidationError
@@ -114,7 +117,7 @@ def _first_repair(call: Call) -> Healing | None:
     if memory.knows(model):
         with suppress(Malformed):
             draft = new_draft(request, plan, view, doubts)
-            facts, call.on_trial = memory.recall(model, call.client, draft)
+            facts, call.on_trial = memory.recall(model, _caller(call.client), draft)
         plan = plan.knowing(facts)
     if call.operation.is_body and not facts:
         outcome = Outcome(request)
@@ -156,7 +159,7 @@ def _learn(call: Call) -> None:
                     memory.disprove(model, entry)
         elif call.rejected_by <= {model.model_id}:
             draft = open_draft(healing.request, healing.plan)
-            memory.learn(model, call.client, draft, healing.lessons())
+            memory.learn(model, _caller(call.client), draft, healing.lessons())
     except Exception:  # the reply still needs its names back
         log.failure("could not remember a repair")
 
@@ -194,8 +197,26 @@ def _params_to_send(call: Call, healing: Healing, params_of_resend: Json | None)
     return with_value(params, keys, without(request, "modelId")) if keys else request
 
 
+def _caller(client: Any) -> object:
+    """Stands for whoever signs a client's calls, as some programs make a client for each call.
+
+    That is the credentials object, which is neither read nor kept alive. Failing that, the client.
+    """
+    config = client.meta.config
+    may_use_a_token = (
+        "AWS_BEARER_TOKEN_BEDROCK" in os.environ
+        or config.signature_version != "v4"
+        or "Bearer" in str(getattr(config, "auth_scheme_preference", None))
+    )
+    if not may_use_a_token:
+        with suppress(AttributeError, TypeError):  # None takes no weak reference
+            credentials = client._get_credentials()
+            return id(credentials), weakref.ref(credentials)  # with ids first, none is compared
+    return id(client), weakref.ref(client)
+
+
 def _model_named(call: Call) -> memory.Model:
-    return memory.Model(call.endpoint, call.model_id, call.operation.api)
+    return memory.Model(call.client.meta.endpoint_url, call.model_id, call.operation.api)
 
 
 def _model_sent_to(call: Call) -> memory.Model:

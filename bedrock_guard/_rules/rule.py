@@ -47,7 +47,7 @@ class Scope(Enum):
     """Which later requests a fact is applied to."""
 
     MODEL = auto()
-    CLIENT = auto()
+    CALLER = auto()  # clients with the same credentials
     CONVERSATION = auto()
     ATTACHMENT = auto()  # the facts have a `fingerprint`
 
