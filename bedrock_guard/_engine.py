@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ._plan import Plan, Step
+from ._plan import DROPS_BLOCKS, Plan, Step
 from ._request.blocks import Malformed
 from ._request.draft import Draft
 from ._request.files import CITABLE
 from ._request.values import Json
-from ._rules.helpers.question import has_citations
+from ._rules.helpers.question import drops_stale_blocks, has_citations
 from ._rules.rule import NotRepaired, Unrepairable, Where
 
 
@@ -81,6 +81,8 @@ def repair_scanned(request: Json, plan: Plan, view: object, doubts: set[int]) ->
     changes: list[Change] = []
     try:
         draft = new_draft(request, plan, view, doubts)
+        if drops_stale_blocks(draft):
+            plan = plan.knowing([DROPS_BLOCKS])
         _run(draft, plan.general, changes)
         for step in plan.model_specific:
             count = len(changes)

@@ -24,6 +24,10 @@ class Fact(NamedTuple):
 # Facts for no rule in particular.
 LOOK_DEEP = Fact("", "botocore refuses this caller's stored values")
 READ_BODIES = Fact("", "InvokeModel bodies need the general rules")
+DROPS_BLOCKS = Fact("", "any change to this history costs its reasoning, with no error")
+
+# The general rules that also change requests which some models accept.
+_MAY_BE_NEEDLESS = ("leading-assistant", "blank-text", "empty-tool-result")
 
 
 @dataclass(frozen=True)
@@ -85,11 +89,15 @@ class Plan:
         for name, timing in self.timings.items():
             rule = RULES[name]
             is_always = timing == "always" and name not in held_back
+            assumes = rule.assumes if not (rule.is_general and self.format.is_anthropic) else ()
+            if DROPS_BLOCKS in self.facts and name in _MAY_BE_NEEDLESS and name not in self.options:
+                # What it assumes is the part that may be needless. With none, that is all of it.
+                is_always, assumes = is_always and bool(rule.assumes), ()
             if not (is_always or (name in learned and timing != "off")):
                 continue
             facts = learned.get(name, set()) - {None}
-            if is_always and not (rule.is_general and self.format.is_anthropic):
-                facts.update(rule.assumes or ())
+            if is_always:
+                facts.update(assumes or ())
             # The scan knows the faults of the rules that need no rejection.
             is_scanned_for = rule.is_general or rule.timing_in(self.format) == "always"
             yield Step(rule, frozenset(facts), is_scanned_for)

@@ -38,6 +38,12 @@ def cites(block: Block) -> bool:
     return bool(dig(block.original, "citations", "enabled"))
 
 
+def drops_stale_blocks(draft: Draft) -> bool:
+    """Whether Claude is asked to drop reasoning that no longer fits, in place of an error."""
+    place = draft.native("thinking", "block_binding", "prefix_mismatch_behavior")
+    return bool(draft.get(place) == "drop_block")
+
+
 def last_reply(draft: Draft) -> int:
     """The index of the last reply that the caller has answered, or -1."""
 
