@@ -14,8 +14,7 @@ from .._request.values import Json
 if TYPE_CHECKING:
     _ObjectProxy = Any
 else:
-    # From wrapt 2, only the base class does not claim to be iterable.
-    _ObjectProxy = getattr(wrapt, "BaseObjectProxy", wrapt.ObjectProxy)
+    _ObjectProxy = wrapt.ObjectProxy
 
 
 class Opening:
@@ -161,6 +160,8 @@ class _Iterator(Stream):
 
 
 class _AsyncIterator(AsyncStream):
+    __iter__ = None  # or wrapt's would make it pass for a plain iterable
+
     def __aiter__(self) -> AsyncIterator[Json]:
         return self
 
