@@ -163,7 +163,7 @@ def test_files_as_windows_saves_them(encoding, run):
         ([{"role": "tool", "content": [{"type": "text", "text": "ok"}]}], "OpenAI message"),
         ([{"role": "assistant", "content": [], "tool_calls": []}], "OpenAI message"),
         ({"messages": [U("q")], "max_tokens": 5}, "not in Converse format"),
-        ({"messages": [U("q")], "system": "be kind"}, "not in Converse format: system"),
+        ({"messages": [U("q")], "system": 1}, "not in Converse format: system"),
         ([U({"image": {"format": "png", "source": {"bytes": "b'x'"}}})], "not valid base64"),
     ],
     ids=lambda value: str(value)[:30],

@@ -12,6 +12,7 @@ import bedrock_guard
 from bedrock_guard import _memory
 from bedrock_guard._rules.helpers.names import hashed
 
+from .anthropic_notation import each_format, in_either_format
 from .cases.notation import (
     CLAUDE,
     CONTINUE,
@@ -404,3 +405,13 @@ def test_report_mode_names_the_answer_and_resends_nothing(bedrock, client):
 def test_an_error_is_recognised_however_it_was_copied(error):
     repaired, _ = bedrock_guard.repair(req(U("q"), temperature=0, topP=1), error=error)
     assert repaired["inferenceConfig"] == {"temperature": 0}
+
+
+@needs_current_botocore
+@each_format
+def test_by_default_only_a_strict_of_false_goes(format, bedrock, client, reports):
+    bedrock.define_model(PLAIN, rejects=["strict"])
+    tools = [spec("f", strict=False), spec("g", strict=True)]
+    in_either_format(client, format, {"modelId": PLAIN, **req(U("q"), tools=tools[:1])})
+    with pytest.raises(ClientError, match="strict"):
+        in_either_format(client, format, {"modelId": PLAIN, **req(U("q"), tools=tools)})

@@ -111,9 +111,9 @@ def test_junk_anywhere_gets_a_repair_or_what_botocore_does(original, caplog):
         {"messages": [U("q", {"txt": "misspelt"}), A(use("a", input={"k": Decimal(1)}))]},
         {"messages": [U({"type": "text", "text": "hi"})]},
         req(U("q"), A(use("a", input={"k": OPAQUE})), U(res("a"))),
-        {"messages": [A("a"), {"role": "user", "content": "hi"}]},
+        {"messages": [A("a"), {"role": "user", "content": {"text": "hi"}}]},
         {"messages": [U("", {"toolUse": {"name": "f"}})]},
-        {"messages": [U("q")], "system": "be kind"},
+        {"messages": [U("q")], "system": {"text": "be kind"}},
         {"messages": [U("q"), A(use("a")), U(res("a"))], "toolConfig": None},
     ],
 )

@@ -46,6 +46,7 @@ pytestmark = needs_current_botocore
 SETTINGS = {
     *("sampling", "max-tokens", "stop-sequences", "thinking-type", "thinking-missing"),
     *("forced-tool-choice", "strict-tools", "schema-root-union", "unknown-setting"),
+    "strict-false",
 }
 # The plain form changes no attachment's content, and no block of a kind that it does not know.
 CONTENT = {

@@ -9,6 +9,7 @@ from decimal import Decimal
 import boto3
 import pytest
 from boto3.dynamodb.types import Binary
+from botocore.exceptions import ParamValidationError
 from botocore.validate import ParamValidator
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,9 +18,17 @@ import bedrock_guard
 from bedrock_guard._request import scan
 
 from . import files
-from .cases.notation import CLAUDE, PLAIN, A, U, doc, req, res, use
+from .cases.notation import CLAUDE, PLAIN, A, R, U, doc, req, res, use
 from .histories import requests
-from .support import Connection, needs_current_botocore, on_wire, recordings, rules_in, send
+from .support import (
+    Connection,
+    errors_of,
+    needs_current_botocore,
+    on_wire,
+    recordings,
+    rules_in,
+    send,
+)
 from .test_replies import client_reading
 
 pytestmark = needs_current_botocore
@@ -190,3 +199,25 @@ def test_a_stream_cut_off_after_any_event_can_be_replayed(bedrock, client, repor
             )
             assert on_wire(repaired)["messages"][-1]["content"][-1] == {"text": "Go on."}
     assert {"missing-field", "tool-input", "unanswered-call"} <= rules_in(reports)
+
+
+@pytest.mark.parametrize(
+    "text", ['[{"image": {}}]', ' [\n {"text": "a"}]', "{'text': 'a'}", "data:image/png;base64,AA"]
+)
+def test_a_string_that_could_hide_an_upload_is_left_to_fail(text, bedrock, client, reports):
+    for content in (text, [text], [{"toolResult": {"toolUseId": "a", "content": text}}]):
+        with pytest.raises(ParamValidationError):
+            client.converse(modelId="m", messages=[{"role": "user", "content": content}])
+    assert not bedrock.requests
+
+
+@needs_current_botocore
+def test_a_conversation_with_a_bare_string_is_remembered(bedrock, client, reports):
+    history = [
+        {"role": "user", "content": "q"},
+        A(R("stale"), "a"),
+        {"role": "user", "content": ["q"]},
+    ]
+    for _ in range(2):
+        client.converse(modelId=CLAUDE, messages=history)
+    assert errors_of(bedrock) == [True, False, False]

@@ -103,6 +103,9 @@ def _converse(request: Any, is_logged: bool = False) -> Json:
         turns = _turns(request, CONVERSE)
     except Malformed as error:
         raise _not_converse(f"{error} has another shape") from None
+    contents = [turn.source["content"] for turn in turns if turn.role in SPEAKERS]
+    if contents and "modelId" not in request and all(isinstance(each, str) for each in contents):
+        raise _not_converse("messages.0.content is a string, and so is all other content")
     for turn in turns:
         if _is_openai(turn):
             raise _not_converse(f"{turn.path} is an OpenAI message")
@@ -119,7 +122,8 @@ def _converse(request: Any, is_logged: bool = False) -> Json:
 
 def _is_openai(turn: Turn) -> bool:
     if turn.role == "tool":  # with Converse's blocks, only the role is wrong
-        return turn.source["content"] is None or any("type" in b.source for b in turn.blocks)
+        content = turn.source["content"]
+        return not isinstance(content, list) or any(dig(block, "type") for block in content)
     return turn.role in ("function", "developer") or "tool_calls" in turn.source
 
 

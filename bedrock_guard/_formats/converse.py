@@ -1,5 +1,6 @@
 """The keyword arguments of `client.converse`. The rules use this format's own words."""
 
+import re
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
@@ -24,6 +25,8 @@ REQUIRED_FIELDS: dict[str, set[str]] = {
     "toolUse": {"toolUseId", "name"},
 }
 _IDS = (str, int, float, Decimal, UUID, type(None))
+_TOOLS_PATH = "toolConfig.tools"
+_SERIALISED = re.compile(r"\s*((\[\s*)?\{|data:\w+/)")
 
 
 class _Converse(Format):
@@ -53,7 +56,7 @@ class _Converse(Format):
         if index == SYSTEM_INDEX:
             role, path, content = SYSTEM_PROMPT, "system", request.get("system", [])
         else:
-            role, path = TOOLS, "toolConfig.tools"
+            role, path = TOOLS, _TOOLS_PATH
             content = dig(request.get("toolConfig", {"tools": []}), "tools")
         return Turn(role, _read_blocks(content, path), path, index, {"content": content})
 
@@ -71,7 +74,11 @@ class _Converse(Format):
         return dig(request, "toolConfig", "tools"), request.get("system")
 
     def without_cache_points(self, content: Any) -> list[Any]:
-        return [block for block in content or () if not block.get("cachePoint")]
+        if isinstance(content, str):
+            return [content]
+        return [
+            block for block in content or () if type(block) is str or not block.get("cachePoint")
+        ]
 
 
 CONVERSE: Format = _Converse()
@@ -79,11 +86,12 @@ CONVERSE: Format = _Converse()
 
 def _read_blocks(content: Any, home: str, in_result: bool = False) -> list[Block]:
     if not isinstance(content, (list, tuple)):
-        raise Malformed(home)
+        return [_bare_string(content, home, None, in_result)]
     blocks: list[Block] = []
     for index, source in enumerate(content):
         if not isinstance(source, dict):
-            raise Malformed(f"{home}.{index}")
+            blocks.append(_bare_string(source, home, index, in_result))
+            continue
         if len(source) == 1:
             if type(text := source.get("text")) is str:  # most blocks
                 blocks.append(Block("text", text, home, index, source, in_result))
@@ -112,6 +120,14 @@ def _read_blocks(content: Any, home: str, in_result: bool = False) -> list[Block
     return blocks
 
 
+def _bare_string(value: Any, home: str, index: int | None, in_result: bool) -> Block:
+    """It stands where a block belongs. Serialised blocks are no text: they could hide an upload."""
+    block = Block("bareString", value, home, index, None, in_result)
+    if not isinstance(value, str) or home == _TOOLS_PATH or _SERIALISED.match(value):
+        raise Malformed(block.path)
+    return block
+
+
 def _write_blocks(blocks: Any) -> list[Json]:
     content = []
     for block in blocks:
@@ -120,8 +136,10 @@ def _write_blocks(blocks: Any) -> list[Json]:
             parts = _write_blocks(block.parts)
             if not is_same(parts, body.get("content") or ()):
                 body = {**body, "content": parts}
-        unchanged = body is block.original and block.source is not None
-        content.append(block.source if unchanged else {block.kind: body})
+        if body is block.original and block.source is not None:
+            content.append(block.source)
+        else:
+            content.append(body if block.kind == "bareString" else {block.kind: body})
     return content
 
 

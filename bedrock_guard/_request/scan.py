@@ -58,7 +58,7 @@ def _are_sound_tools(tools: Any, limits: Limits) -> bool:
 
 
 def _is_sound_system(system: Any, deep: bool) -> bool:
-    if len(system) and system[0].get("cachePoint") is not None:
+    if system == "" or (len(system) and system[0].get("cachePoint") is not None):
         return False
     for block in system:
         if deep and len(block) != 1:

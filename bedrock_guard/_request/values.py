@@ -27,7 +27,7 @@ def with_value(mapping: Json, keys: Keys, value: Any) -> Json:
 
 def is_same(items: Collection[Any], given: Any) -> bool:
     """By identity: a repaired value, such as 3 for Decimal(3), can equal the one it replaces."""
-    return given is not None and len(items) == len(given) and all(map(is_, items, given))
+    return given not in (None, "") and len(items) == len(given) and all(map(is_, items, given))
 
 
 def plain_text(text: str) -> str:

@@ -1,9 +1,9 @@
-"""Where cache points may stand, and how many. Messages with the role `system` are left alone."""
+"""Where cache points may stand, and how many. None in a system message is moved."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._request.blocks import LISTS, SPEAKERS, TOOLS, Block, Turn
+from .._request.blocks import LISTS, SPEAKERS, SYSTEM, TOOLS, Block, Turn
 from .._request.limits import can_be_cached
 from .layout import is_non_pdf_document
 from .rule import Answer, Changes, Draft, Facts, Found, Rejection, Rule, drop_each
@@ -25,6 +25,9 @@ _LONG_TTL_AFTER_SHORT = "a ttl='1h' cache_control block must not come after a tt
 
 class Ttl(NamedTuple):
     value: str
+
+
+_ANY_TTL = Answer((Ttl("1h"), Ttl("5m")))
 
 
 @Rule(
@@ -94,7 +97,7 @@ def unsupported_cache(draft: Draft, facts: Facts) -> Changes:
 
     All cache points are dropped. After the second error, only those in tools go first.
     """
-    points = draft.find("cachePoint")
+    points = draft.find("cachePoint", any_role=True)
     if ANYWHERE not in facts:
         points = [found for found in points if found[0].role == TOOLS]
     return drop_each(points, "dropped a cache point, as the model has no prompt caching")
@@ -130,12 +133,16 @@ def _place_refused(rejection: Rejection) -> list[str]:
     assumes=None,
     errors={
         "A maximum of <n> blocks with cache_control may be provided": lambda r: r.numbers,
-        "content.<n>.type: Field required": [AFTER_A_NON_PDF_DOCUMENT],
+        "content.<n>.type: Field required": [
+            AFTER_A_NON_PDF_DOCUMENT,
+            Answer((AFTER_A_NON_PDF_DOCUMENT, _AFTER["document"])),
+        ],
+        "cache_control...ttl: Extra inputs are not permitted": [_ANY_TTL],
         "extraneous key [cachePoint] is not permitted": _place_refused,
         _LONG_TTL_AFTER_SHORT: [_LONG_TTL_AFTER_SHORT],
         "Extended TTL prompt caching is only supported for Anthropic models": [
             Ttl("1h"),
-            Answer((Ttl("1h"), Ttl("5m"))),
+            _ANY_TTL,
         ],
     },
 )
@@ -157,7 +164,7 @@ def cache_limits(draft: Draft, facts: Facts) -> Changes:
     for turn, point in draft.find("cachePoint", any_role=True):
         ttl = point.body.get("ttl")
         is_late = ttl == "1h" and after_short and _LONG_TTL_AFTER_SHORT in facts
-        if turn.role != "system" and (is_late or Ttl(str(ttl)) in facts):
+        if (is_late and turn.role != SYSTEM) or Ttl(str(ttl)) in facts:
             point.omit("ttl")
             yield point, "dropped a cache point's ttl"
         after_short = after_short or ttl != "1h"

@@ -12,6 +12,10 @@ from .rule import Changes, Draft, Facts, Rejection, Rule
 
 ANY_STRICT = "strict, on any tool"
 
+_NO_STRICT = (
+    "This model doesn't support the strict field",
+    "custom.strict: Extra inputs are not permitted",
+)
 _UNIONS = ("allOf", "anyOf", "oneOf")
 _WORDS = {"anyOf": "at least one", "oneOf": "exactly one"}
 
@@ -143,13 +147,25 @@ def _keywords(rejection: Rejection) -> Iterator[Keyword]:
         yield Keyword(name)
 
 
+@Rule("strict-false", "on-rejection", errors=list(_NO_STRICT))
+def strict_false(draft: Draft, facts: Facts) -> Changes:
+    """A tool has `strict: false`, and the model takes no `strict` at all.
+
+    It is dropped, as false is what its absence means.
+    """
+    for spec in draft.tools.of("toolSpec"):
+        if spec.body.get("strict") is False:
+            spec.omit("strict")
+            yield spec, "dropped a strict of false from a tool"
+
+
 @Rule(
     "strict-tools",
     "off",
     assumes=(ANY_STRICT,),
     errors={
-        "This model doesn't support the strict field": [ANY_STRICT],
-        "custom.strict: Extra inputs are not permitted": [ANY_STRICT],
+        **{wording: [ANY_STRICT] for wording in _NO_STRICT},
+        "Schema type '<word>' is not supported": _keywords,
         "custom: For '<word>' type, property '<word>' is not supported": _keywords,
         "custom: For 'array' type, 'minItems' values other than 0 or 1": [Keyword("minItems", 1)],
     },
@@ -173,8 +189,9 @@ def _uses(schema: Any, keyword: Keyword) -> bool:
         return any(_uses(each, keyword) for each in schema)
     if not isinstance(schema, dict):
         return False
-    if keyword.name in schema and "type" in schema:
-        value = schema[keyword.name]
-        if keyword.most is None or (isinstance(value, int) and value > keyword.most):
-            return True
+    value = schema.get(keyword.name)
+    # A property may have a keyword's name. A union needs no type, and no property is a list.
+    is_used = keyword.name in schema and ("type" in schema or isinstance(value, list))
+    if is_used and (keyword.most is None or (isinstance(value, int) and value > keyword.most)):
+        return True
     return _uses(list(schema.values()), keyword)

@@ -228,6 +228,7 @@ def _setting_named(rejection: Rejection) -> Iterator[Unwanted]:
     errors={
         "<word>: Extra inputs are not permitted": _setting_named,
         "unknown variant `<word>`": _setting_named,
+        "extraneous key [<word>] is not permitted": _setting_named,
         "Unknown parameter: '<word>'": _setting_named,
         "invalid beta flag": lambda rejection: [Unwanted(rejection.sent.native("anthropic_beta"))],
         _ADAPTIVE: [_ADAPTIVE],

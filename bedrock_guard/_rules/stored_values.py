@@ -41,6 +41,24 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
 @Rule(
+    "bare-string",
+    "always",
+    only="converse",
+    is_forbidden=True,
+    errors=["Invalid type for parameter ..., type: <class 'str'>, valid types: <class '"],
+)
+def bare_string(draft: Draft, facts: Facts) -> Changes:
+    """A string stands in the place of blocks, or of one: in a message, a result or `system`.
+
+    It is wrapped as text. One that starts like serialised blocks, with `[{` or `{`, or that is a
+    `data:` URL, is left to fail, as it could hide an upload.
+    """
+    for turn, block in draft.find("bareString", any_role=True):
+        turn.replace(block, block.as_kind("text", block.body))
+        yield block, "wrapped a string as a text block"
+
+
+@Rule(
     "tool-role",
     "always",
     is_forbidden=True,

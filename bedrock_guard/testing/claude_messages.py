@@ -11,6 +11,7 @@ from .shapes import Json
 # These come from Converse's own translation, which an Anthropic body does not go through.
 ONLY_ON_CONVERSE = (
     *("cache-after-document", "document-beside-result", "six-documents"),
+    "cache-after-any-document",
     *("content-beside-result", "text-beside-call"),
 )
 _OWN_FIELDS = ("thinking", "top_k", "context_management", "anthropic_beta")

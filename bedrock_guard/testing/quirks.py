@@ -448,6 +448,17 @@ _quirk(
     FROM_MODEL + "messages.0.content.2.type: Field required",
 )
 _quirk(
+    "cache-after-any-document",
+    _point_after("document", "pdf"),
+    FROM_MODEL + "messages.0.content.2.type: Field required",
+)
+_quirk(
+    "cache-ttl-field",
+    lambda request: any("ttl" in point for _, point in _points(request)),
+    FROM_MODEL
+    + "messages.0.content.0.text.cache_control.ephemeral.ttl: Extra inputs are not permitted",
+)
+_quirk(
     "cache-ttl-order",
     lambda request: ("5m", "1h") in pairwise(_ttls(request)),
     FROM_MODEL
@@ -527,6 +538,14 @@ _quirk(
     FROM_MODEL + "tools.0.custom: For 'array' type, property 'maxItems' is not supported",
 )
 _quirk(
+    "strict-one-of",
+    lambda request: any(
+        spec.get("strict") and '"oneOf"' in json.dumps(spec["inputSchema"])
+        for spec in bodies(tools(request), "toolSpec")
+    ),
+    FROM_MODEL + "tools.0.custom: Schema type 'oneOf' is not supported",
+)
+_quirk(
     "max-tokens",
     lambda request: _config(request).get("maxTokens", 0) > TOKEN_LIMIT,
     f"The maximum tokens you requested exceeds the model limit of {TOKEN_LIMIT}. Try again with a maximum tokens value that is lower than {TOKEN_LIMIT}.",
@@ -555,6 +574,11 @@ for _name, _key, _text in (
         "beta-field",
         "anthropic_beta",
         "Failed to deserialize the JSON body into the target type: unknown variant `anthropic_beta`",
+    ),
+    (
+        "output-config",
+        "output_config",
+        "Malformed input request: #: extraneous key [output_config] is not permitted",
     ),
     ("thinking-field", "thinking", "Unknown parameter: 'thinking'."),
 ):

@@ -27,6 +27,8 @@ def after_call(*content):
     return req(U("q"), A(use("a")), U(*content))
 
 
+CP_5M = {"cachePoint": {"type": "default", "ttl": "5m"}}
+
 CASES = [
     Case(
         "cache point first",
@@ -130,5 +132,19 @@ CASES = [
         NOVA,
         req(U("q", CP, img(), CP)),
         req(U("q", CP, img())),
+    ),
+    healed(
+        "no ttl anywhere",
+        "cache-limits",
+        "cache-ttl-field",
+        req(U("q", CP_5M), S("s", CP_5M), system=["s", CP_1H], tools=[spec(), CP_1H]),
+        req(U("q", CP), S("s", CP), system=["s", CP], tools=[spec(), CP]),
+    ),
+    healed(
+        "cache point after a PDF",
+        "cache-limits",
+        "cache-after-any-document",
+        req(U("q", CP, doc("a", "pdf"), CP)),
+        req(U("q", CP, doc("a", "pdf"))),
     ),
 ]

@@ -81,4 +81,11 @@ CASES = [
             "thinking-adaptive": {"thinking": {"type": "adaptive"}},
         }.items()
     ),
+    healed(
+        "a setting that is an extraneous key",
+        "unknown-setting",
+        "output-config",
+        req(U("q"), extra={"output_config": {"effort": "low"}, "k": 1}),
+        req(U("q"), extra={"k": 1}),
+    ),
 ]

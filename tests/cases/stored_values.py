@@ -17,9 +17,11 @@ from .notation import (
     U,
     doc,
     earlier,
+    empty,
     img,
     req,
     res,
+    spec,
     unchanged,
     use,
 )
@@ -210,5 +212,36 @@ CASES = [
         "missing-field",
         reply({"reasoningContent": {"reasoningText": {}}}, "a"),
         reply("a"),
+    ),
+    Case(
+        "a reply stored as a string",
+        "bare-string",
+        {"messages": [U("q"), {**A(), "content": "[1] Seven."}, U("q")]},
+        req(U("q"), A("[1] Seven."), U("q")),
+    ),
+    Case(
+        "strings in a list, in results and in the system prompt",
+        "bare-string",
+        {
+            **req(tools=[spec()]),
+            "system": "s",
+            "messages": [
+                {**U(), "content": ["q", img()]},
+                A(use("a"), use("b")),
+                U(empty("a", content="one"), empty("b", content=["two", {"text": "three"}])),
+            ],
+        },
+        req(
+            U("q", img()),
+            A(use("a"), use("b")),
+            U(res("a", "one"), res("b", "two", "three")),
+            system=["s"],
+        ),
+    ),
+    Case(
+        "empty strings",
+        "bare-string blank-system blank-text empty-message",
+        {"system": "", "messages": [U("a"), {**A(), "content": ""}, U("b")]},
+        req(U("a", "b")),
     ),
 ]

@@ -47,6 +47,8 @@ class Names(str, enum.Enum):
 PORT, ID = {"type": "string"}, {"type": "integer"}
 LIST = {"type": "object", "properties": {"l": {"type": "array", "maxItems": 2}}}
 
+A_UNION = {"type": "object", "properties": {"k": {"oneOf": [{"type": "string"}]}}}
+
 CASES = [
     Case("no tools", "tool-spec", declaring(), req(U("q"))),
     Case("no tools but a cache point", "tool-spec", declaring(CP), req(U("q"))),
@@ -181,5 +183,19 @@ CASES = [
         "a union further down",
         declaring(spec(schema={"type": "object", "properties": {"a": {"anyOf": [PORT, ID]}}})),
         CLAUDE,
+    ),
+    healed(
+        "strict of false",
+        "strict-false",
+        "strict",
+        req(U("q"), tools=[spec(strict=False)]),
+        req(U("q"), tools=[spec()]),
+    ),
+    healed(
+        "strict with a union",
+        "strict-tools",
+        "strict-one-of",
+        req(U("q"), tools=[spec("f", A_UNION, strict=True), spec("g", strict=True)]),
+        req(U("q"), tools=[spec("f", A_UNION), spec("g", strict=True)]),
     ),
 ]
