@@ -20,6 +20,7 @@ from bedrock_guard import _memory
 from bedrock_guard.testing import frames, mock_bedrock
 from tests import anthropic_notation as anthropic
 from tests import files, logs
+from tests import fleet as fleets
 from tests.cases.notation import A, R, U, earlier, img, req, res, use
 from tests.support import RECORDINGS, recordings
 from tests.test_growth import long_cases
@@ -196,6 +197,41 @@ def healing():
         row(name, duration(min(times)))
 
 
+def fleet():
+    header("Twenty turns", "Workers", "Sends", "Cache breaks", "Thoughts kept")
+    for name, play in (
+        ("After an edit of a history with five thoughts", fleets.after_an_edit),
+        ("After one passing error, with five thoughts", fleets.after_a_passing_error),
+        ("Switched on under `drop_block`, with five thoughts", fleets.switched_on_under_drop_block),
+        ("A client for each call, and no caching", fleets.a_client_for_each_call),
+    ):
+        for workers in (1, 4):
+            with mock_bedrock() as bedrock:
+                sends, cache_breaks, thoughts = play(bedrock, workers)
+            row(name, workers, sum(sends), cache_breaks, thoughts)
+
+
+def look_alikes():
+    def conversation(number, signature):
+        request = inputs.agent(200)
+        request["messages"][1] = U(f"Question {number}")
+        request["messages"][-1:] += [A(R(signature), "a"), U("q")]
+        return request
+
+    header("Clean, 200 messages", "boto3's call", "Hook")
+    bedrock_guard.uninstall()
+    bedrock_guard.install()
+    guarded, plain = timing.Guarded("converse", ["stale-signature"]), timing.unguarded()
+    for number in range(256):
+        guarded.count_sends(conversation(number, "stale"))
+    guarded.stop_judging()
+    request = conversation(256, "signed")
+    whole, hook = timing.added(lambda: plain.converse(**request), lambda: guarded.call(**request))
+    row(
+        "After 256 remembered conversations that look alike", duration(whole), f"{hook / whole:.1%}"
+    )
+
+
 def peers():
     for title, make in (("Clean", inputs.agent), ("One fault", inputs.interrupted)):
         for table, convert in ((PEERS, dict), (ANTHROPIC_PEERS, anthropic.from_converse)):
@@ -332,6 +368,8 @@ SECTIONS = (
     remembered,
     invoke,
     healing,
+    fleet,
+    look_alikes,
     peers,
     size,
     growth,
