@@ -158,6 +158,9 @@ class Search:
                     scope = Scope.CONVERSATION
                 elif error.source is Source.ACCESS and scope is Scope.MODEL:
                     scope = Scope.CALLER  # a 403 is about the caller, whatever it says
+                if rule.is_general and not answer.facts:
+                    # It may be enough that a body is read. That costs later calls far less.
+                    yield Lesson(rule.name, frozenset([READ_BODIES]), scope)
                 if answer.facts or rule.assumes is not None:
                     facts = frozenset(Fact(rule.name, value) for value in answer.facts or (None,))
                     yield Lesson(rule.name, facts, scope, answer.shared_messages)

@@ -66,8 +66,7 @@ class Plan:
         self.general = [step for step in steps if step.rule.is_general]
         self.model_specific = [step for step in steps if not step.rule.is_general]
         # Whether a rule may find work where the scan doubts nothing.
-        has_rule_facts = any(fact.rule for fact in facts)
-        self.has_work = has_rule_facts or not all(step.sees_only_open for step in steps)
+        self.has_work = not all(step.sees_only_open for step in steps)
 
     def knowing(self, facts: Iterable[Fact]) -> "Plan":
         return _knowing(self, frozenset(facts))
@@ -98,9 +97,9 @@ class Plan:
             facts = learned.get(name, set()) - {None}
             if is_always:
                 facts.update(assumes or ())
-            # The scan knows the faults of the rules that need no rejection.
-            is_scanned_for = rule.is_general or rule.timing_in(self.format) == "always"
-            yield Step(rule, frozenset(facts), is_scanned_for)
+            # The scan knows the faults of the rules that need no rejection. After one, it may not.
+            is_scanned_for = rule.timing_in(self.format) == "always" or rule.is_general
+            yield Step(rule, frozenset(facts), is_scanned_for and name not in learned)
 
 
 def held_back_by(facts: Iterable[Fact]) -> set[str]:

@@ -8,6 +8,7 @@ from botocore.validate import ParamValidator
 from hypothesis import given
 from hypothesis import strategies as st
 
+import bedrock_guard
 from bedrock_guard._engine import repair_request, repair_scanned
 from bedrock_guard._formats.anthropic import ANTHROPIC
 from bedrock_guard._formats.converse import CONVERSE
@@ -164,3 +165,10 @@ def test_faults_among_sound_messages_with_any_rules_on(request, names, at):
     request = {**request, "messages": [*sound, *messages[:at], *sound[1:], *messages[at:]]}
     scanned, thorough = both_ways(request, Plan(CONVERSE, dict.fromkeys(names, "always"), True))
     assert scanned == thorough
+
+
+def test_a_gap_in_the_scan_does_not_disable_a_rule(bedrock, client, monkeypatch):
+    bedrock_guard.install(rules={"plain-form": "off"})
+    monkeypatch.setattr("bedrock_guard._request.scan._scan_messages", lambda *_: None)
+    client.converse(modelId="m", messages=[U("q"), A("", "a"), U("q")])
+    assert bedrock.requests[-1].request == req(U("q"), A("a"), U("q"))

@@ -20,7 +20,8 @@ _SEARCHED = (*SPEAKERS, *LISTS)
 
 
 class Draft:
-    # True while a general rule runs. Any other reader has closed messages opened for it.
+    # True while a rule runs that no rejection has called for, and whose faults the scan knows.
+    # Any other reader has closed messages opened for it.
     sees_only_open = False
     # Offline, there is no reply to restore a name in, and no rejection to wait for.
     is_offline = True
@@ -59,7 +60,7 @@ class Draft:
         return self._list(SYSTEM_INDEX)
 
     def turns(self) -> list[Turn]:
-        """The tools, the system prompt and the messages. A general rule gets the open ones."""
+        """The tools, the system prompt and the messages, or else only the open ones."""
         if not self.sees_only_open:
             self.open_all()
         return self._open_turns or self._open()

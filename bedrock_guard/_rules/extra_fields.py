@@ -57,8 +57,6 @@ def extra_field(draft: Draft, facts: Facts) -> Changes:
     keys: dict[str, set[str]] = {"text": {"id"}}
     for fact in facts:
         keys.setdefault(fact.holder, set()).add(fact.key)
-    if facts:
-        draft.open_all()
     for turn in draft.turns():
         if found := keys.get("messages", set()) & turn.source.keys() - {"role", "content"}:
             turn.source = without(turn.source, *found)

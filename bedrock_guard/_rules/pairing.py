@@ -92,7 +92,6 @@ def duplicate_tool_id(draft: Draft, facts: Facts) -> Changes:
     become one, with the content of both unless it is identical, and `status` only if they agree.
     """
     if ONE_ID_IN_TWO_TURNS in facts:
-        draft.open_holders("toolUse")
         uses: Counter[object] = Counter()
         for asking, answering in exchanges(draft):
             yield from _make_unique(draft, asking, answering, uses)

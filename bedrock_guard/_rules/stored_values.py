@@ -205,8 +205,6 @@ def json_value(draft: Draft, facts: Facts) -> Changes:
     makes them strings only after a 400, whatever its text.
     """
     all_numbers = NOT_FINITE in facts or draft.is_offline
-    if NOT_FINITE in facts:
-        draft.open_holders("toolUse", "json")
     for _, block in draft.find("toolUse", "json", "text", "citationsContent"):
         given = block.body.get("input") if block.kind == "toolUse" else block.body
         if not is_json(given) and (value := _as_json(given, all_numbers)) is not given:

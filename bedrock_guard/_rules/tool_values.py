@@ -47,8 +47,6 @@ def tool_name(draft: Draft, facts: Facts) -> Changes:
     tool, a hash is added, so that the history shows no call that did not happen.
     """
     is_valid = is_tool_name if facts else draft.format.limits.is_call_name
-    if facts:
-        draft.open_holders("toolUse")
     declared = None
     for _, call in draft.find("toolUse"):
         name = call.body["name"]

@@ -114,7 +114,7 @@ def tool_spec_name(draft: Draft, facts: Facts) -> Changes:
     and do not apply it.
     """
     is_valid = is_tool_name if facts else draft.format.limits.is_spec_name
-    specs = draft.tools.of("toolSpec") if facts else [spec for _, spec in draft.find("toolSpec")]
+    specs = [spec for _, spec in draft.find("toolSpec")]
     taken = declared_names(draft) if specs else set()
     aliases: dict[str, str] = {}
     for spec in specs:
