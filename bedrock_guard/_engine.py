@@ -83,12 +83,12 @@ def repair_scanned(request: Json, plan: Plan, view: object, doubts: set[int]) ->
         draft = new_draft(request, plan, view, doubts)
         if drops_stale_blocks(draft):
             plan = plan.knowing([DROPS_BLOCKS])
-        _run(draft, plan.general, changes)
+        _run(draft, plan, plan.general, changes)
         for step in plan.model_specific:
             count = len(changes)
-            _run(draft, [step], changes)
-            if len(changes) > count:
-                _run(draft, plan.general, changes)
+            is_sound = _run(draft, plan, [step], changes)
+            if len(changes) > count and not is_sound:
+                _run(draft, plan, plan.general, changes)
         if changes and draft.citable:
             _check_citations(draft, changes)
         draft.sees_only_open = False
@@ -111,13 +111,22 @@ def new_draft(request: Json, plan: Plan, view: object, doubts: set[int]) -> Draf
     return draft
 
 
-def _run(draft: Draft, steps: Iterable[Step], changes: list[Change]) -> None:
-    for rule, facts, sees_only_open in steps:
-        draft.sees_only_open = sees_only_open
+def _run(draft: Draft, plan: Plan, steps: Iterable[Step], changes: list[Change]) -> bool:
+    """Returns whether the draft is known to be sound, so that the general rules can be spared."""
+    is_sound, many = False, 8 + draft.length // 8
+    for rule, facts, draft.sees_only_open in steps:
+        has_no_work = is_sound or (rule.kinds and draft.kinds.isdisjoint(rule.kinds))
+        if has_no_work and draft.sees_only_open:
+            continue
+        count = 0
         for made in rule.fix(draft, facts):
             # Each pass of the general rules finds again what they leave.
             if not (isinstance(made, NotRepaired) and (rule.name, made) in changes):
                 changes.append((rule.name, made))
+                count += 1
+        if count:  # after many changes, a new scan costs less than the rules that are left
+            is_sound = count > many and not plan.format.scan(draft.finish(), plan.looks_deep)[1]
+    return is_sound
 
 
 def _check_citations(draft: Draft, changes: list[Change]) -> None:

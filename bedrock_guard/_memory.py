@@ -57,6 +57,10 @@ _table: Recent[Hashable, tuple[Entry, ...]] = Recent(MAX_ENTRIES, len)
 CLEARERS.append(_table.clear)
 
 
+def is_empty() -> bool:
+    return not _table
+
+
 def knows(model: Model) -> bool:
     return bool(_table.get(model)) and any(_entries(model))
 

@@ -192,9 +192,9 @@ def test_whichever_rule_raises_the_original_goes_on(bedrock, client, reports, mo
         assume(acting)
         broken = data.draw(st.sampled_from(acting))
 
-        def run_then_raise(draft, steps, runs):
-            run_each(draft, steps, runs)
-            assert broken not in dict(runs)
+        def run_then_raise(draft, plan, steps, changes):
+            run_each(draft, plan, steps, changes)
+            assert broken not in dict(changes)
 
         bedrock_guard.uninstall()
         unguarded = outcome(request)

@@ -39,9 +39,8 @@ class Result(NamedTuple):
 class Call:
     def __init__(self, name: str, given: Json, options: Options, client: Any) -> None:
         self.name = name  # of the operation
-        self.operation = (
-            _COUNTING_A_BODY if dig(given, "input", "invokeModel") else OPERATIONS[name]
-        )
+        counts_a_body = "input" in given and dig(given, "input", "invokeModel")
+        self.operation = _COUNTING_A_BODY if counts_a_body else OPERATIONS[name]
         self.given = given  # the caller's arguments
         self.handed = given  # the copy of them that this attempt began with
         self.options = options
@@ -112,7 +111,11 @@ def snapshot(params: Json) -> Json:
 
 
 def _with_fresh_lists(params: Json) -> Json:
-    return {key: value[:] if type(value) is list else value for key, value in params.items()}
+    copy = dict(params)
+    for key, value in params.items():
+        if type(value) is list:
+            copy[key] = value[:]
+    return copy
 
 
 def _deep_copy(value: Any) -> Any:

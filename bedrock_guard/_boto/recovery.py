@@ -39,7 +39,7 @@ _SOURCES = {"validationexception": Source.VALIDATION, "accessdeniedexception": S
 
 
 def is_known(call: Call) -> bool:
-    return memory.knows(_model_named(call))
+    return not memory.is_empty() and memory.knows(_model_named(call))
 
 
 def repair(call: Call, params: Json) -> None:

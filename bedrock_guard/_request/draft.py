@@ -12,7 +12,7 @@ from .blocks import ASSISTANT, LISTS, SPEAKERS, USER, Block, Malformed, Turn
 from .files import CITABLE
 from .format import Format
 from .scan import SYSTEM_INDEX, TOOLS_INDEX
-from .values import Json, Keys, dig, is_same, with_value, without
+from .values import Json, Keys, dig, with_value, without
 
 Found = tuple[Turn, Block]
 
@@ -34,12 +34,13 @@ class Draft:
         self.fields = request  # the top level, replaced whenever it changes
         self.real_names: dict[str, str] = {}  # by alias
         self.citable: list[Block] = []  # all that have been opened, whatever became of them
+        self.kinds: set[str] = set()  # of those, and of all other blocks that have been opened
         self._given: Any = request.get("messages", ())
         if not isinstance(self._given, (list, tuple)):
             raise Malformed("messages")
         self.length = len(self._given)
         self._view = view
-        self._kinds_opened: set[str] = set()
+        self._kinds_opened: set[str] = set()  # in every message that has one
         self._last_found = 0
         self._lists: dict[int, Turn] = {}
         self._open_turns: list[Turn] | None = None  # made again after a change
@@ -191,12 +192,17 @@ class Draft:
         for turn in self._lists.values():
             fields = self.format.write_list(fields, turn)
         messages: list[Json] = []
+        is_changed = False
         for item in self._items:
             if isinstance(item, range):
+                is_changed |= item.start != len(messages)
                 messages += self._given[item.start : item.stop]
             else:
-                messages.append(self.format.write_message(item))
-        return fields if is_same(messages, self._given) else {**fields, "messages": messages}
+                message, place = self.format.write_message(item), len(messages)
+                is_changed |= place >= self.length or message is not self._given[place]
+                messages.append(message)
+        is_changed |= len(messages) != self.length
+        return {**fields, "messages": messages} if is_changed else fields
 
     # The list itself
 
@@ -207,7 +213,7 @@ class Draft:
 
     def _list(self, index: int) -> Turn:
         if index not in self._lists:
-            self._lists[index] = self.format.read_list(self.request, index)
+            self._lists[index] = self._noted(self.format.read_list(self.request, index))
             self._open_turns = None
         return self._lists[index]
 
@@ -239,14 +245,20 @@ class Draft:
                 stop += 1
             if start > done:
                 items.append(range(done, start))
-            turns = [self.format.read_message(self._given[n], n) for n in range(start, stop)]
-            found = self.find(*CITABLE, turns=turns, any_role=True)
-            self.citable += [block for _, block in found]
-            items += turns
+            for n in range(start, stop):
+                items.append(self._noted(self.format.read_message(self._given[n], n)))
             done = stop
         if done < stretch.stop:
             items.append(range(done, stretch.stop))
         return items
+
+    def _noted(self, turn: Turn) -> Turn:
+        for outer in turn.blocks:
+            for block in (outer, *outer.parts):
+                self.kinds.add(block.kind)
+                if block.kind in CITABLE:
+                    self.citable.append(block)
+        return turn
 
     def _starts_round(self, index: int) -> bool:
         return self.role_at(index) == ASSISTANT and self.role_at(index - 1) == USER

@@ -135,8 +135,14 @@ def _scan_messages(
                             doubt(index)
                         if not (may_call and isinstance(value, dict)):
                             doubt(index)
-                        if deep and not (len(call) == 3 and is_json(value)):
-                            doubt(index)
+                        elif deep:
+                            for key in value:  # most inputs hold only strings
+                                if type(key) is not str or type(value[key]) is not str:
+                                    if not is_json(value):
+                                        doubt(index)
+                                    break
+                            if len(call) != 3:
+                                doubt(index)
                         open_calls.add(call_id)
                     elif (reasoning := block.get("reasoningContent")) is not None:
                         if (thought := reasoning.get("reasoningText")) is None:

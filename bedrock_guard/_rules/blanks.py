@@ -167,6 +167,7 @@ def empty_tool_result(draft: Draft, facts: Facts) -> Changes:
 @Rule(
     "document-without-text",
     "always",
+    kinds=("document",),
     only="converse",
     errors=["A text block must be included when using documents"],
 )

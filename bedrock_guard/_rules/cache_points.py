@@ -33,6 +33,7 @@ _ANY_TTL = Answer((Ttl("1h"), Ttl("5m")))
 @Rule(
     "cache-point",
     "always",
+    kinds=("cachePoint",),
     assumes=(IN_A_RESULT,),
     errors=[
         "There is nothing available to cache",

@@ -18,6 +18,7 @@ _LATIN_LETTER = re.compile(r"LATIN (SMALL|CAPITAL) (?:\w+ )+?([A-Z]{1,2})\b")
 @Rule(
     "document-name",
     "always",
+    kinds=("document",),
     only="converse",
     errors=[
         "The document file name can only contain alphanumeric characters",
@@ -80,6 +81,7 @@ def _in_ascii(character: str) -> str:
 @Rule(
     "image-format",
     "always",
+    kinds=("image", "guardContent"),
     errors=[
         WRONG_IMAGE_LABEL,
         WRONG_IMAGE_TYPE,

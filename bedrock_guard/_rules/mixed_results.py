@@ -15,6 +15,7 @@ def part_that_stands_alone(result: Block) -> Block | None:
 @Rule(
     "mixed-result",
     "always",
+    kinds=ALONE,
     errors={
         "if any blocks in a tool result are of type `search_result`, all blocks must be": [
             "searchResult"
@@ -28,7 +29,7 @@ def mixed_result(draft: Draft, facts: Facts) -> Changes:
     That content moves to just after the results, labelled as the tool's. This waits for a
     rejection, unless it was another repair that put the content there.
     """
-    for _, answering in exchanges(draft) if draft.find(*ALONE) else ():
+    for _, answering in exchanges(draft):
         results, moved = draft.find("toolResult", turns=answering), []
         for _, result in results:
             if others := _parts_to_move(result, facts):

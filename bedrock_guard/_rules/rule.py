@@ -82,6 +82,8 @@ class Rule:
     # The facts to take under "always", or None if only an error can supply them. A general rule
     # assumes nothing of an Anthropic body, as Claude's own API takes more.
     assumes: tuple[Hashable, ...] | None = ()
+    # To save time, a general rule for rare kinds of block is passed over if none of them is open.
+    kinds: tuple[str, ...] = ()
     only: Literal["converse", "anthropic"] | None = None  # the one format that it applies to
     anthropic_timing: Timing | None = None  # when it runs on an Anthropic body, if that differs
     # AWS's API model forbids the fault, so the caller's own request cannot work.

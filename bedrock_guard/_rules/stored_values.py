@@ -27,6 +27,7 @@ _KINDS = (
     *("toolUse", "toolResult", "reasoningContent", "cachePoint", "guardContent", "searchResult"),
     *("citationsContent", "toolAddition", "toolRemoval", *ATTACHMENTS),
 )
+_WITH_BLOBS = (*ATTACHMENTS, "guardContent", "reasoningContent")
 _UNKNOWN = "SDK_UNKNOWN_MEMBER"
 # None in these fields is a value, or another rule's business.
 _KEEP_NULL = {
@@ -43,6 +44,7 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 @Rule(
     "bare-string",
     "always",
+    kinds=("bareString",),
     only="converse",
     is_forbidden=True,
     errors=["Invalid type for parameter ..., type: <class 'str'>, valid types: <class '"],
@@ -150,6 +152,7 @@ def _without_nulls(value: Any, keep: tuple[str, ...] = ()) -> Any:
 @Rule(
     "reasoning-delta",
     "always",
+    kinds=("reasoningContent",),
     only="converse",
     errors=['Unknown parameter in messages[<n>].content[<n>].reasoningContent: "text"'],
 )
@@ -265,15 +268,14 @@ def _number(value: Decimal) -> int | float | str:
     return int(value) if is_whole else str(value)
 
 
-@Rule("blob", "always", only="converse", errors=[])
+@Rule("blob", "always", kinds=_WITH_BLOBS, only="converse", errors=[])
 def blob(draft: Draft, facts: Facts) -> Changes:
     """A blob is DynamoDB's `Binary`, or base64 text or a `data:` URL that would be encoded twice.
 
     Its bytes are sent. An attachment is decoded only if the result starts as such a file does, and
     a txt, csv, md or html document never is.
     """
-    kinds = (*ATTACHMENTS, "guardContent", "reasoningContent")
-    for _, block in draft.find(*kinds):
+    for _, block in draft.find(*_WITH_BLOBS):
         place: Keys = ("source", "bytes")
         if block.kind == "reasoningContent":
             place = ("redactedContent",)

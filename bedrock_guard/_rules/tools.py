@@ -99,6 +99,7 @@ def _complete(spec: Block, needs_description: bool) -> Iterator[str]:
 @Rule(
     "tool-spec-name",
     "always",
+    kinds=("toolSpec",),
     is_forbidden=True,
     errors={
         "toolSpec.name' failed to satisfy constraint": [RUN],
