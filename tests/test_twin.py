@@ -61,6 +61,7 @@ FAULTS = {
     "an interrupted call": [U("well?"), A(use("x"))],
     "a result with no call": [U(res("x", "SECRET", doc("x", "pdf"))), A("No.")],
 }
+EDIT = "an edit of the first message"
 QUIRKS = ["system-message", "temperature-with-top-p", "content-beside-result"]
 
 EVENT_NAMES = ["", ".bedrock-runtime", ".*.*", ".bedrock-runtime.{}"]  # after the event's own
@@ -89,7 +90,7 @@ def handle(script, params, **_):
 
 CHOICES = {
     "program": [CHAT, TIDY_CHAT, LOOP, LOOP, BATCH, LOSSY],
-    "event": [None, None, *PASSING, *LASTING, *FAULTS, *QUIRKS],
+    "event": [None, None, *PASSING, *LASTING, *FAULTS, EDIT, EDIT, *QUIRKS],
     "at": range(8),  # the turn of the event
     "bans_a_tool": [False, True],
     "workers": [1, 2, 3, 4],
@@ -138,6 +139,8 @@ def next_request(script, history, number):
     calls = calls_in(history[-1]) if history else []
     if script.program == BATCH:
         return req(U(f"Row {number} as SQL?"), A("SELECT"), tools=TOOLS, temperature=1)
+    if script.event == EDIT and script.at <= number and history:
+        history[0] = U("edited")
     if not calls:
         if script.event in FAULTS and script.at <= number and "well?" not in str(history):
             history += copy.deepcopy(FAULTS[script.event])
@@ -276,11 +279,17 @@ def a_passing_error_leaves_no_trace(world, script, plain, guarded):
 
 
 def a_fault_ends_no_conversation(world, script, plain, guarded):
-    if script.event in (*FAULTS, *QUIRKS) and script.program != LOSSY:
+    if script.event in (*FAULTS, EDIT, *QUIRKS) and script.program != LOSSY:
         errors = [turn.error[0] for turn in guarded if turn.error]
         # On a loop, each worker's first rejection inside a stream reaches its reader.
         assert set(errors) <= {"EventStreamError"}
         assert len(errors) <= script.workers * script.is_on_a_loop
+
+
+def new_reasoning_outlasts_an_edit(world, script, plain, guarded):
+    if script.event == EDIT and script.program == LOOP and script.workers == 1 and script.at < 4:
+        assert len(guarded[-1].sends) == 1
+        assert len(blocks_in(in_converse(guarded[-1].sends[0].request), "reasoningContent")) >= 3
 
 
 def nothing_runs_away(world, script, plain, guarded):
@@ -314,6 +323,7 @@ PROMISES = [
     a_lasting_error_reaches_the_caller,
     a_passing_error_leaves_no_trace,
     a_fault_ends_no_conversation,
+    new_reasoning_outlasts_an_edit,
     nothing_runs_away,
     no_removed_tool_is_offered,
     no_page_passes_for_the_users,
