@@ -5,8 +5,8 @@ __version__ = "0.4.0"
 __all__ = ["Repair", "Report", "attach", "install", "repair", "uninstall"]
 
 _HOMES = {
-    "Repair": "_engine",
-    "Report": "_boto.log",
+    "Repair": "_report",
+    "Report": "_report",
     "attach": "_api",
     "initialize_client_plugin": "_startup",
     "install": "_api",
@@ -17,9 +17,8 @@ _HOMES = {
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._api import attach, install, uninstall
-    from ._boto.log import Report
-    from ._engine import Repair
     from ._offline import repair
+    from ._report import Repair, Report
 else:
 
     def __getattr__(name: str) -> object:

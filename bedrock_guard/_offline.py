@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ._answers import Unhealed
-from ._engine import Outcome, Repair, repair_request
+from ._engine.plan import Plan, Timings, checked_timings, plan_for
+from ._engine.run import Outcome, repair_request
 from ._formats.anthropic import ANTHROPIC, read_body, write_body
 from ._formats.converse import CONVERSE
-from ._healing import Healing
-from ._plan import Plan, Timings, checked_timings, plan_for
+from ._healing.search import Unhealed
+from ._healing.sends import Healing
+from ._report import Repair
 from ._request.values import Json
 from ._rules.errors import Error
 

@@ -16,7 +16,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import bedrock_guard
-from bedrock_guard import _memory
+from bedrock_guard._healing import memory
 from bedrock_guard.testing import frames, mock_bedrock
 from tests import anthropic_notation as anthropic
 from tests import files, logs
@@ -358,7 +358,7 @@ def python(*arguments, **variables):
 
 
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", OTEL_SDK_DISABLED="true", DO_NOT_TRACK="1")
-_memory.clock = lambda: 0.0  # or a fact would expire while it is being timed
+memory.clock = lambda: 0.0  # or a fact would expire while it is being timed
 logging.getLogger("bedrock_guard").addHandler(logging.NullHandler())
 print(f"Python {platform.python_version()}, botocore {version('botocore')}, {platform.machine()}")
 SECTIONS = (

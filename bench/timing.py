@@ -9,7 +9,7 @@ import boto3
 from botocore.awsrequest import AWSResponse
 from botocore.config import Config
 
-from bedrock_guard import _api
+from bedrock_guard import _options
 from bedrock_guard.testing import MockBedrock
 
 REPLY = json.dumps(
@@ -88,9 +88,9 @@ def added(plain, guarded, seconds=1.5):
 
 def unguarded(*arguments):
     """A client that install() does not reach, so that both kinds can be timed in turn."""
-    installed, _api.installed = _api.installed, None
+    installed, _options.installed = _options.installed, None
     made = client(*arguments)
-    _api.installed = installed
+    _options.installed = installed
     return made
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import bedrock_guard
-from bedrock_guard import _memory
+from bedrock_guard._healing import memory
 from bedrock_guard.testing import mock_bedrock
 
 from .support import OFFLINE, new_client
@@ -62,7 +62,7 @@ def client(bedrock):
 def clock(monkeypatch):
     """The memory's clock, which moves only when a test adds to `now`."""
     time = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(_memory, "clock", lambda: time.now)
+    monkeypatch.setattr(memory, "clock", lambda: time.now)
     return time
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import bedrock_guard
-from bedrock_guard import _memory
+from bedrock_guard._healing import memory
 from bedrock_guard._shared import Recent
 from bedrock_guard.testing.signatures import first_bad_signature
 
@@ -28,13 +28,13 @@ class Fleet:
 
     def __init__(self, bedrock, workers):
         self.bedrock, self.client = bedrock, new_client()
-        self.memories = [Recent(_memory.MAX_ENTRIES, len) for _ in range(workers)]
+        self.memories = [Recent(memory.MAX_ENTRIES, len) for _ in range(workers)]
         bedrock.default_reply = [R(), {"text": "a"}]
         bedrock_guard.uninstall()
 
     @contextmanager
     def worker(self, turn):
-        with mock.patch.object(_memory, "_table", self.memories[turn % len(self.memories)]):
+        with mock.patch.object(memory, "_table", self.memories[turn % len(self.memories)]):
             yield
 
     def talk(self, history, turns=TURNS, model=SONNET_5, client=None, **fields):

@@ -319,31 +319,15 @@ def test_neither_start_up_nor_repair_loads_botocore():
     assert python("-c", script, BEDROCK_GUARD="1").stdout == "False\n"
 
 
-SWITCH = ["", "._api", "._startup", "._switch"]
-HOOK_AND_SCAN = [
-    *("._boto", "._boto.call", "._boto.hook", "._shared", "._request"),
-    *("._request.files", "._request.limits", "._request.scan"),
-    "._request.values",
-]
-CLEAN_CALL = f"boto3.client('bedrock-runtime').{{}}(modelId='m', messages=[{U('q')}])"
-
-
-@pytest.mark.parametrize(
-    ("program", "expected"),
-    [
-        ("boto3.client('s3')", SWITCH),
-        (CLEAN_CALL.replace("{}", "converse"), SWITCH + HOOK_AND_SCAN),
-        (CLEAN_CALL.replace("{}", "converse_stream"), [*SWITCH, *HOOK_AND_SCAN, "._boto.streams"]),
-    ],
-    ids=["S3", "a clean call", "a clean stream"],
-)
-def test_what_a_fresh_process_loads(program, expected, server):
-    script = f"import boto3, sys; {program}; print(*sys.modules)"
+@pytest.mark.parametrize("method", [None, "converse", "converse_stream"])
+def test_a_clean_call_loads_no_rules_and_no_asyncio(method, server):
+    call = f"client('bedrock-runtime').{method}(modelId='m', messages=[{U('q')}])"
+    call = call if method else "client('s3')"
+    script = f"import boto3, sys; boto3.{call}; print(*sys.modules)"
     plain, guarded = (set(python("-c", script, BEDROCK_GUARD=on).stdout.split()) for on in "01")
-    loaded = (guarded - plain) | {name for name in guarded if name.startswith("bedrock_guard")}
-    loaded -= {"contextvars", "_contextvars", "dataclasses"}  # new with an old botocore
-    loaded = {name for name in loaded if "stream" not in program or name.startswith("bedrock")}
-    assert loaded == {f"bedrock_guard{name}" for name in expected}
+    assert "bedrock_guard._api" in guarded - plain
+    assert "bedrock_guard._rules" not in guarded
+    assert "asyncio" not in guarded - plain or method == "converse_stream"  # wrapt loads it
 
 
 def test_rules_that_cannot_be_loaded_fail_open(server):

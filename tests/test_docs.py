@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from bedrock_guard import _answers, _healing, _plan
+from bedrock_guard._engine import plan
 from bedrock_guard._formats.converse import CONVERSE
+from bedrock_guard._healing import lessons, search, sends
 from bedrock_guard._offline import examine
 from bedrock_guard._rules.helpers import texts
 from bedrock_guard._rules.helpers.markers import Reason
@@ -80,14 +81,14 @@ def test_the_readmes_rollout(tmp_path):
 def test_the_architecture_pages_rules_work(monkeypatch):
     monkeypatch.setattr("bedrock_guard._rules.rule.DECLARED", added := [])
     exec("\n".join(code_blocks(ROOT / "docs/architecture.md", "python")), {})
-    rules = {rule.name: rule for rule in (*added, *_plan.RULES.values())}
-    for module in (_plan, _answers, _healing):
+    rules = {rule.name: rule for rule in (*added, *plan.RULES.values())}
+    for module in (plan, search, sends, lessons):
         monkeypatch.setattr(module, "RULES", rules)
     nothing = {"searchResult": {"source": "s", "title": "t", "content": []}}
     with_context = {"document": {**doc()["document"], "context": "c"}}
     request = req(U("q"), A(use("a"), use("b")), U(res("a", with_context), res("b", nothing)))
     error = "This model doesn't support the context field"
-    outcome, _ = examine(request, _plan.Plan(CONVERSE, {}, is_offline=True), error)
+    outcome, _ = examine(request, plan.Plan(CONVERSE, {}, is_offline=True), error)
     assert outcome.request["messages"][2] == U(res("a", doc()), res("b", NO_OUTPUT))
 
 

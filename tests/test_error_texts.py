@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 import bedrock_guard
-from bedrock_guard._engine import repair_request
+from bedrock_guard._engine.plan import Flag, Plan
+from bedrock_guard._engine.run import repair_request
 from bedrock_guard._formats.anthropic import ANTHROPIC
 from bedrock_guard._formats.converse import CONVERSE
-from bedrock_guard._healing import Healing
-from bedrock_guard._plan import LOOK_DEEP, Plan
+from bedrock_guard._healing.sends import Healing
 from bedrock_guard._rules.errors import ANY_ERROR, Error
 from bedrock_guard._rules.order import RULES
 
@@ -56,7 +56,7 @@ def test_each_text_selects_its_rule(name, text, source):
         plan = Plan(
             format, dict.fromkeys((name, "refused-upload"), "on-rejection"), is_offline=False
         )
-        plan = plan.knowing([LOOK_DEEP])
+        plan = plan.knowing([Flag.LOOK_DEEP])
         healing = Healing(request, plan, repair_request(request, plan), may_resend=False)
         healing.answer(Error(error))
         return name in healing.outcome.counts

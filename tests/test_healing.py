@@ -9,7 +9,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.exceptions import ClientError
 
 import bedrock_guard
-from bedrock_guard import _memory
+from bedrock_guard._healing import memory
 from bedrock_guard._rules.helpers.names import hashed
 
 from .anthropic_notation import each_format, in_either_format
@@ -262,7 +262,7 @@ def test_throttling_proves_nothing(bedrock, reports):
     bedrock.fail("Too many requests", code="ThrottlingException", status=429)
     with pytest.raises(client.exceptions.ThrottlingException):
         client.converse(**PREFILL)
-    assert not len(_memory._table)
+    assert not len(memory._table)
 
 
 @pytest.mark.parametrize("mode", ["legacy", "standard"])

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from urllib3 import HTTPResponse
 
 import bedrock_guard
-from bedrock_guard._answers import Lesson
 from bedrock_guard._cli import main
-from bedrock_guard._memory import Model, learn
-from bedrock_guard._plan import READ_BODIES
+from bedrock_guard._engine.plan import Flag
+from bedrock_guard._healing.memory import Model, learn
+from bedrock_guard._healing.search import Lesson
 from bedrock_guard._request import exact_json
 from bedrock_guard._rules.helpers.names import hashed_id
 from bedrock_guard._rules.order import RULES
@@ -629,7 +629,7 @@ def test_check_and_fix(shape, tmp_path, capsys):
 def test_accepted_bodies_go_out_byte_for_byte_while_every_general_rule_is_remembered(
     bedrock, client, reports
 ):
-    facts = frozenset([READ_BODIES])
+    facts = frozenset([Flag.READ_BODIES])
     draft = types.SimpleNamespace(request={}, native=lambda *keys: keys)
     bodies = [recording["body"] for recording in recordings("invoke-accepted")]
     for recording in recordings("anthropic-api-accepted", decode=False):
@@ -638,7 +638,7 @@ def test_accepted_bodies_go_out_byte_for_byte_while_every_general_rule_is_rememb
     for data in bodies:
         draft.request = json.loads(data)
         model = Model(client.meta.endpoint_url, "m", "InvokeModel")
-        learn(model, None, draft, [Lesson("", facts, Scope.MODEL)])
+        learn(model, None, draft, [Lesson(None, facts, Scope.MODEL)])
         count = len(reports)
         client.invoke_model(modelId="m", body=data)
         assert (bedrock.requests.pop().body == data.encode()) == (len(reports) == count)

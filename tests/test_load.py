@@ -14,8 +14,8 @@ import pytest
 from botocore.awsrequest import AWSResponse
 
 import bedrock_guard
-from bedrock_guard import _memory
 from bedrock_guard._boto import hook, log
+from bedrock_guard._healing import memory
 from bedrock_guard._shared import LOCK, Recent
 
 from .cases.notation import CLAUDE, PLAIN, SONNET_4_6, A, R, U, req, spec
@@ -83,7 +83,7 @@ def test_threads_that_make_a_clients_first_call_together(bedrock, client, report
             bedrock_guard.attach(client, on_repair=reports.append)
         return names_called(client.converse(**request)) == [name]
 
-    monkeypatch.setattr(hook, "Hook", SlowHook)
+    monkeypatch.setattr("bedrock_guard._boto.client.Hook", SlowHook)
     with ThreadPoolExecutor(32) as pool:
         assert all(pool.map(work, range(32)))
     assert (len(reports), len(hooks)) == (32, 1)
@@ -92,7 +92,7 @@ def test_threads_that_make_a_clients_first_call_together(bedrock, client, report
 
 
 def test_facts_learned_at_the_same_moment_are_all_kept(monkeypatch):
-    put, model = Recent.put, _memory.Model("url", "m", "Converse")
+    put, model = Recent.put, memory.Model("url", "m", "Converse")
 
     def put_slowly(*arguments):
         threading.Event().wait(0.01)
@@ -100,8 +100,8 @@ def test_facts_learned_at_the_same_moment_are_all_kept(monkeypatch):
 
     monkeypatch.setattr(Recent, "put", put_slowly)
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda n: _memory._keep_briefly(model, n, frozenset()), range(8)))
-    assert len(_memory._table.get(model)) == 8
+        list(pool.map(lambda n: memory._keep_briefly(model, n, frozenset()), range(8)))
+    assert len(memory._table.get(model)) == 8
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
@@ -147,7 +147,7 @@ def refuse_prefills(request, **_):
 
 @pytest.mark.slow
 def test_memory_stays_flat_over_100_000_calls_to_10_000_models(monkeypatch):
-    monkeypatch.setattr(_memory._table, "_capacity", 1000)
+    monkeypatch.setattr(memory._table, "_capacity", 1000)
     monkeypatch.setattr(logging.getLogger("bedrock_guard"), "disabled", True)
     bedrock_guard.install()
     client = new_client()
@@ -159,13 +159,13 @@ def test_memory_stays_flat_over_100_000_calls_to_10_000_models(monkeypatch):
             gc.collect()
             allocated.append(sys.getallocatedblocks())
     assert allocated[1] - allocated[0] < 1000
-    assert len(_memory._table) == 1000
+    assert len(memory._table) == 1000
     assert len(log._warned) == log.MAX_WARNINGS_REMEMBERED
 
 
 @needs_current_botocore
 def test_the_conversations_kept_are_bounded(bedrock, client, reports, monkeypatch):
-    monkeypatch.setattr(_memory._table, "_capacity", 3)
+    monkeypatch.setattr(memory._table, "_capacity", 3)
     for number in range(6):
         client.converse(modelId=CLAUDE, messages=[U(f"q{number}"), A(R("stale"), "a"), U("q")])
-    assert len(_memory._table) == 3
+    assert len(memory._table) == 3

@@ -7,7 +7,7 @@ import pytest
 from botocore.exceptions import ClientError, EndpointConnectionError, ParamValidationError
 
 import bedrock_guard
-from bedrock_guard._healing import Healing
+from bedrock_guard._healing.sends import Healing
 
 from .cases import CASES
 from .cases.notation import CLAUDE, PLAIN, SONNET_4_6, A, U, img, req, res, use
@@ -202,7 +202,7 @@ def test_no_content_at_any_level(bedrock, client, reports, log):
 
 
 def test_a_report_that_cannot_be_built_does_not_stop_the_call(client, reports, log, monkeypatch):
-    monkeypatch.setattr("bedrock_guard._engine.Outcome.repairs", explode)
+    monkeypatch.setattr("bedrock_guard._engine.run.Outcome.repairs", explode)
     assert client.converse(**STUCK)
     assert "could not report a call: KeyError" in log.text
 

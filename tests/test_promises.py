@@ -10,11 +10,11 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import bedrock_guard
-from bedrock_guard import _engine as engine
-from bedrock_guard._answers import Unhealed
+from bedrock_guard._engine import run as engine
+from bedrock_guard._engine.plan import Plan
 from bedrock_guard._formats.converse import CONVERSE
-from bedrock_guard._healing import Healing
-from bedrock_guard._plan import Plan
+from bedrock_guard._healing.search import Unhealed
+from bedrock_guard._healing.sends import Healing
 from bedrock_guard._rules.errors import Error
 from bedrock_guard.testing.service import MockBedrock
 

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bedrock_guard
-from bedrock_guard._engine import repair_request, repair_scanned
+from bedrock_guard._engine.plan import Flag, Plan
+from bedrock_guard._engine.run import repair_request, repair_scanned
 from bedrock_guard._formats.anthropic import ANTHROPIC
 from bedrock_guard._formats.converse import CONVERSE
-from bedrock_guard._plan import LOOK_DEEP, Plan
 from bedrock_guard._rules.order import RULES
 
 from . import anthropic_notation as a
@@ -120,7 +120,7 @@ def both_ways(request, plan):
     ("format", "deep"), [(CONVERSE, True), (CONVERSE, False), (ANTHROPIC, False)]
 )
 def test_every_single_change_to_a_rich_request(format, deep):
-    plan = Plan(format, {}, is_offline=False).knowing([LOOK_DEEP] if deep else [])
+    plan = Plan(format, {}, is_offline=False).knowing([Flag.LOOK_DEEP] if deep else [])
     shape = new_client().meta.service_model.operation_model("Converse").input_shape
 
     def gets_a_deep_scan(request):

@@ -16,7 +16,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 import bedrock_guard
-from bedrock_guard import _memory
+from bedrock_guard._healing import memory
 from bedrock_guard._shared import Recent
 from bedrock_guard.testing import MockBedrock
 from bedrock_guard.testing.claude_messages import as_converse
@@ -221,11 +221,11 @@ class World:
             bedrock_guard.install()
         self.set_up_bedrock(script)
         self.client = self.new_client(script)
-        memories = [Recent(_memory.MAX_ENTRIES, len) for _ in range(script.workers)]
+        memories = [Recent(memory.MAX_ENTRIES, len) for _ in range(script.workers)]
         histories, turns, chance = [[], []], [], random.Random(0)
         for number in range(TURNS):
             self.clock.now += SECONDS_A_TURN
-            self.monkeypatch.setattr(_memory, "_table", chance.choice(memories))
+            self.monkeypatch.setattr(memory, "_table", chance.choice(memories))
             history, reply = histories[number % 2], reply_to(script, number)
             length = len(history)
             request = next_request(script, history, number)

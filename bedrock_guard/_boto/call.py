@@ -3,12 +3,12 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._api import Options
+from .._options import Options
 from .._request.values import Json, Keys, dig
 
 if TYPE_CHECKING:
-    from .._healing import Healing
-    from .._memory import Entry
+    from .._healing.memory import Entry
+    from .._healing.sends import Healing
     from .streams import Opening
 
 

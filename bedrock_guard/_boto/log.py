@@ -5,13 +5,12 @@ import logging
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
-from .._answers import Unhealed
-from .._engine import Outcome, Repair
-from .._healing import Healing
+from .._engine.run import Outcome
+from .._healing.search import Unhealed
+from .._healing.sends import Healing
+from .._report import Report
 from .._request.values import dig
 from .._rules.errors import Source, callers_path
 from .._shared import LOCK, Recent
@@ -23,20 +22,6 @@ MAX_WARNINGS_REMEMBERED = 4096
 _logger = logging.getLogger("bedrock_guard")
 _warned: Recent[tuple[str, str], bool] = Recent(MAX_WARNINGS_REMEMBERED)  # by rule and model
 CLEARERS.append(_warned.clear)
-
-
-@dataclass(frozen=True, slots=True)
-class Report:
-    """What `on_repair` gets for a call that needed repairs."""
-
-    operation: str
-    model_id: str
-    repairs: tuple[Repair, ...]
-    applied: bool
-    succeeded: bool = False
-    sends: int = 0
-    request_id: str | None = None
-    metadata: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 def report(call: Call) -> None:

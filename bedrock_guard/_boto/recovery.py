@@ -9,31 +9,19 @@ from urllib.parse import unquote
 
 from botocore.exceptions import ParamValidationError
 
-from .. import _memory as memory
-from .._answers import Unhealed, Why
-from .._engine import Outcome, new_draft, open_draft, repair_request, repair_scanned
+from .._engine.plan import Hint, Plan, plan_for, timings_in_variable
+from .._engine.run import Outcome, new_draft, open_draft, repair_request, repair_scanned
 from .._formats.anthropic import ANTHROPIC, read_body, write_body
 from .._formats.converse import CONVERSE
-from .._healing import Healing
-from .._plan import Fact, Plan, plan_for, timings_in_variable
+from .._healing import memory
+from .._healing.lessons import lessons_of
+from .._healing.search import Unhealed, Why
+from .._healing.sends import Healing
 from .._request.blocks import Malformed
 from .._request.values import Json, dig, with_value, without
 from .._rules.errors import Error, Source
 from . import log
 from .call import Call, Result, snapshot
-from .log import report
-from .replies import restore_names, restore_names_async
-
-__all__ = [
-    "is_known",
-    "note_missed_error",
-    "repair",
-    "report",
-    "restore_names",
-    "restore_names_async",
-    "should_resend",
-    "should_wait",
-]
 
 _SOURCES = {"validationexception": Source.VALIDATION, "accessdeniedexception": Source.ACCESS}
 
@@ -59,7 +47,7 @@ def should_resend(call: Call) -> bool:
     call.note_request_id()
     if call.result.error is None:
         _learn(call)
-        if call.healing and call.healing.is_in_plain_form:
+        if call.healing and "plain-form" in call.healing.outcome.counts:
             log.plain_form(call)
         return False
     if not (error := _rejection_in(call)):
@@ -97,7 +85,7 @@ def note_missed_error(call: Call, raised: Exception) -> None:
         if call.options.only_reports and not call.is_reported and (healing := _unrepaired(call)):
             call.healing, call.rejected_by = healing, {call.model_id}
             healing.answer(error)
-            report(call)
+            log.report(call)
 
 
 def _unrepaired(call: Call) -> Healing | None:
@@ -109,7 +97,7 @@ def _unrepaired(call: Call) -> Healing | None:
 def _first_repair(call: Call) -> Healing | None:
     if (request := _request_in(call, call.params)) is None:
         return None
-    plan, model, facts = _plan_of(call), _model_named(call), set[Fact]()
+    plan, model, hints = _plan_of(call), _model_named(call), set[Hint]()
     if call.doubts is None:
         view, doubts = plan.format.scan(request, deep=False)
     else:
@@ -117,9 +105,9 @@ def _first_repair(call: Call) -> Healing | None:
     if memory.knows(model):
         with suppress(Malformed):
             draft = new_draft(request, plan, view, doubts)
-            facts, call.on_trial = memory.recall(model, _caller(call.client), draft)
-        plan = plan.knowing(facts)
-    if call.operation.is_body and not facts:
+            hints, call.on_trial = memory.recall(model, _caller(call.client), draft)
+        plan = plan.knowing(hints)
+    if call.operation.is_body and not hints:
         outcome = Outcome(request)
     elif plan.looks_deep:
         outcome = repair_request(request, plan)
@@ -154,12 +142,12 @@ def _learn(call: Call) -> None:
     try:
         if not healing.has_resent:
             for entry in call.on_trial:
-                would = repair_request(healing.request, healing.plan.knowing(entry.facts))
+                would = repair_request(healing.request, healing.plan.knowing(entry.hints))
                 if would.counts != healing.outcome.counts:
                     memory.disprove(model, entry)
         elif call.rejected_by <= {model.model_id}:
             draft = open_draft(healing.request, healing.plan)
-            memory.learn(model, _caller(call.client), draft, healing.lessons())
+            memory.learn(model, _caller(call.client), draft, lessons_of(healing))
     except Exception:  # the reply still needs its names back
         log.failure("could not remember a repair")
 

@@ -18,14 +18,45 @@ else:
 
 
 class Opening:
-    """What a proxy knows of its stream. A proxy's own attributes would be the stream's."""
+    """The start of one stream. It is apart from the proxy, whose attributes are the stream's."""
 
-    def __init__(self) -> None:
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
         self.ahead: list[Json | Exception] = []  # the first event, if the caller is still to get it
         self.events: Any = None  # the iterator that it came from
         self.is_over = False  # whether the stream was closed before the caller had begun
         self.on_error: Callable[[Exception], object] | None = None  # until the first event
         self.edit: Callable[[Json], Json] = lambda event: event
+
+    def read_ahead(self) -> Exception | None:
+        """An error is also kept. The caller gets it on reading, unless the call is sent again."""
+        try:
+            self.events = iter(self.stream)
+            self.ahead = list(islice(self.events, 1))
+        except Exception as error:
+            return self._keep(error)
+        return None
+
+    async def read_ahead_async(self) -> Exception | None:
+        try:
+            self.events = aiter(self.stream)
+            with suppress(StopAsyncIteration):
+                self.ahead = [await anext(self.events)]
+        except Exception as error:
+            return self._keep(error)
+        except BaseException:  # cancelled, so nobody else will close it
+            self._close()
+            raise
+        return None
+
+    def _keep(self, error: Exception) -> Exception:
+        self.ahead, self.is_over = [error], True
+        self._close()
+        return error
+
+    def _close(self) -> None:
+        with suppress(AttributeError):  # a handler's wrapper may have no such method
+            self.stream.close()
 
     def take(self) -> Json:
         if isinstance(first := self.ahead.pop(), Exception):
@@ -43,8 +74,8 @@ class Opening:
 
 
 class Proxy(_ObjectProxy):  # type: ignore[misc]
-    def __init__(self, stream: Any, opening: Opening) -> None:
-        super().__init__(stream)
+    def __init__(self, opening: Opening) -> None:
+        super().__init__(opening.stream)
         self._self_opening = opening
 
     def __getattr__(self, name: str) -> Any:
@@ -74,27 +105,8 @@ class Proxy(_ObjectProxy):  # type: ignore[misc]
             self._self_opening.ahead, self._self_opening.is_over = [], True
         return method(*arguments, **keywords)
 
-    def _self_keep(self, error: Exception) -> Exception:
-        """The caller gets it on reading, unless the call is sent again."""
-        self._self_opening.ahead, self._self_opening.is_over = [error], True
-        self._self_close()
-        return error
-
-    def _self_close(self) -> None:
-        with suppress(AttributeError):  # a handler's wrapper may have no such method
-            self.__wrapped__.close()
-
 
 class Stream(Proxy):
-    def read_ahead(self) -> Exception | None:
-        opening = self._self_opening
-        try:
-            opening.events = iter(self.__wrapped__)
-            opening.ahead = list(islice(opening.events, 1))
-        except Exception as error:
-            return self._self_keep(error)
-        return None
-
     def __iter__(self) -> Iterator[Json]:
         opening = self._self_opening
         events, opening.events = opening.events, None
@@ -114,19 +126,6 @@ class Stream(Proxy):
 
 class AsyncStream(Proxy):
     """The same steps, with the waiting done by the event loop."""
-
-    async def read_ahead(self) -> Exception | None:
-        opening = self._self_opening
-        try:
-            opening.events = aiter(self.__wrapped__)
-            with suppress(StopAsyncIteration):
-                opening.ahead = [await anext(opening.events)]
-        except Exception as error:
-            return self._self_keep(error)
-        except BaseException:  # cancelled, so nobody else will close it
-            self._self_close()
-            raise
-        return None
 
     async def __aiter__(self) -> AsyncIterator[Json]:
         opening = self._self_opening
@@ -169,13 +168,14 @@ class _AsyncIterator(AsyncStream):
         return self._self_read(self.__wrapped__.__anext__)
 
 
-def proxy_for(stream: Any, opening: Opening) -> Stream | AsyncStream | None:
+def proxy_for(opening: Opening) -> Proxy | None:
     """None if a handler has left no stream here, as when it has read it all into a list."""
+    stream = opening.stream
     if hasattr(stream, "__aiter__"):
         step = getattr(stream, "__anext__", None)
         is_iterator = step and not inspect.isasyncgenfunction(step)
-        return (_AsyncIterator if is_iterator else AsyncStream)(stream, opening)
+        return (_AsyncIterator if is_iterator else AsyncStream)(opening)
     if hasattr(stream, "__next__"):
-        return _Iterator(stream, opening)
+        return _Iterator(opening)
     is_unread = hasattr(stream, "__iter__") and not isinstance(stream, (list, tuple, dict, str))
-    return Stream(stream, opening) if is_unread else None
+    return Stream(opening) if is_unread else None

@@ -6,10 +6,11 @@ from dataclasses import asdict
 from itertools import chain
 from typing import NamedTuple
 
-from .._engine import Outcome, Repair
+from .._engine.plan import Timings, plan_for, timings_in_variable
+from .._engine.run import Outcome
 from .._formats.converse import CONVERSE
 from .._offline import examine
-from .._plan import Timings, plan_for, timings_in_variable
+from .._report import Repair
 from .._rules.order import RULES
 from .._switch import RULES_VARIABLE
 from .files import Document, Unusable, documents

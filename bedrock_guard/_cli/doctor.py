@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from .._plan import read_variable
+from .._engine.plan import read_variable
 from .._switch import RULES_VARIABLE, VARIABLE, switch
 
 # Nothing is sent: the handler ends the call as soon as the body exists.

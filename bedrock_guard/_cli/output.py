@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from dataclasses import asdict
 
-from .._engine import Repair
+from .._report import Repair
 from .._request import exact_json
 from .._request.values import Json, dig
 from .files import Document, Unusable

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from .._engine import Repair
+from .._report import Repair
 from .._request.exact_json import LongNumber
 from .._request.values import Json
 

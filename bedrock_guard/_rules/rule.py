@@ -12,7 +12,8 @@ from .._request.format import Format
 from .errors import Rejection as Rejection
 
 Timing = Literal["always", "on-rejection", "off"]
-# What rejections have shown: wordings, numbers and small records. Never request content.
+# A fact is what a rejection has shown one rule: a wording, a number or a small record. It is never
+# request content.
 Facts = frozenset[Any]
 # A place in the caller's request: a block, a turn, or a path.
 Where = Block | Turn | str

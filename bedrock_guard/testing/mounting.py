@@ -14,8 +14,8 @@ from moto import mock_aws
 from moto.core.botocore_stubber import BotocoreStubber
 from urllib3 import HTTPResponse
 
-from .._api import SERVICE
 from .._boto.replies import AlreadyRead
+from .._options import SERVICE
 from .._switch import forget
 from .server import loopback_server, respond
 from .service import MockBedrock, Response

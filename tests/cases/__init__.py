@@ -1,4 +1,4 @@
-"""Cases are data, one file to a rule module. Each file's CASES are found here by themselves."""
+"""Cases are data, one file to a subject. Each file's CASES are found here by themselves."""
 
 import pkgutil
 from importlib import import_module

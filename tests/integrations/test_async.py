@@ -15,7 +15,7 @@ from aiobotocore.config import AioConfig
 from botocore.exceptions import ClientError
 
 import bedrock_guard
-from bedrock_guard._boto import hook
+from bedrock_guard._boto import lazy
 from bedrock_guard._rules.helpers import pictures
 from bedrock_guard.testing import MockBedrock, mock_bedrock
 from bedrock_guard.testing.server import loopback_server
@@ -313,8 +313,8 @@ def test_images_are_shrunk_off_the_loop_and_that_can_be_cancelled(server, report
 
     monkeypatch.setattr(pictures, "_upright", held_up)
     with_client(scenario)
-    hook._threads(os.getpid()).shutdown()  # this waits for the thread
-    hook._threads.cache_clear()
+    lazy._threads(os.getpid()).shutdown()  # this waits for the thread
+    lazy._threads.cache_clear()
     assert len(threads) == len(server.requests) == 1
     assert threads[0] is not threading.current_thread()
 

@@ -8,15 +8,15 @@ import time
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ._answers import Lesson
-from ._plan import Fact, held_back_by
-from ._request.draft import Draft
-from ._request.files import ATTACHMENTS
-from ._request.identity import Fingerprint, digests, fingerprint, glimpse, size_in_fingerprint
-from ._request.values import dig
-from ._rules.rule import Scope
-from ._shared import LOCK, Recent
-from ._switch import CLEARERS
+from .._engine.plan import Hint, HoldBack, Run
+from .._request.draft import Draft
+from .._request.files import ATTACHMENTS
+from .._request.identity import Fingerprint, digests, fingerprint, glimpse, size_in_fingerprint
+from .._request.values import dig
+from .._rules.rule import Scope
+from .._shared import LOCK, Recent
+from .._switch import CLEARERS
+from .search import Lesson
 
 # A fact about a model reaches many callers, and one passing error can teach it. So it lasts only a
 # moment at first, and longer each time that it is learned again at once.
@@ -29,14 +29,18 @@ clock = time.monotonic
 
 
 class Model(NamedTuple):
+    """What lessons are kept apart by."""
+
     endpoint: str
     model_id: str
     api: str  # what one operation refuses, another may take
 
 
 class Entry(NamedTuple):
-    subject: Any  # what a request must match, beyond the key
-    facts: frozenset[Fact]
+    """A lesson as it is kept. With no hints, it only says that a dearer key is worth making."""
+
+    subject: Any  # what a request must match beyond the key, such as a caller or a fingerprint
+    hints: frozenset[Hint]
     expires: float
     seconds: float = 0  # how long a fact about a model was given
 
@@ -65,40 +69,45 @@ def knows(model: Model) -> bool:
     return bool(_table.get(model)) and any(_entries(model))
 
 
-def recall(model: Model, caller: object, draft: Draft) -> tuple[set[Fact], list[Entry]]:
-    """The facts that apply to this request, and the entries that are on trial."""
-    facts: set[Fact] = set()
+def recall(model: Model, caller: object, draft: Draft) -> tuple[set[Hint], list[Entry]]:
+    """The hints that apply to this request, and the expired entries that it may disprove."""
+    hints: set[Hint] = set()
     on_trial, betas, now = [], _betas(draft), clock()
     for entry in _entries(model):
         if entry.subject is Scope.CONVERSATION:
-            facts.update(_recall_conversation(model, draft))
+            hints.update(_recall_conversation(model, draft))
         elif entry.subject is Scope.ATTACHMENT:
-            facts.update(_recall_attachments(model, draft))
+            hints.update(_recall_attachments(model, draft))
         elif entry.subject in ((betas, None), (betas, caller)):
             if entry.expires > now:
-                facts.update(entry.facts)
+                hints.update(entry.hints)
             else:
                 on_trial.append(entry)
-    held_back = held_back_by(facts)
-    return {each for each in facts if each.rule not in held_back}, on_trial
+    overruled = {hint for hint in hints if isinstance(hint, Run) and HoldBack(hint.rule) in hints}
+    return hints - overruled, on_trial
 
 
 def learn(model: Model, caller: object, draft: Draft, lessons: Iterable[Lesson]) -> None:
     if "prompt-router/" in model.model_id:
         return  # it names a different model from call to call
-    for _, facts, scope, shared_messages in lessons:
+    for _, hints, scope, shared_messages in lessons:
         if scope is Scope.ATTACHMENT:
-            for fact in facts:
-                _keep_attachment(model, fact.value.fingerprint, frozenset([fact]))
+            for hint in hints:
+                assert isinstance(hint, Run)
+                _keep_attachment(model, hint.fact.fingerprint, frozenset([hint]))
         elif scope is not Scope.CONVERSATION:
-            _keep_briefly(model, (_betas(draft), caller if scope is Scope.CALLER else None), facts)
+            _keep_briefly(model, (_betas(draft), caller if scope is Scope.CALLER else None), hints)
         elif draft.length:
             length = shared_messages or draft.length
-            _keep_conversation(model, draft, length, next(digests(draft, [length])), facts)
+            _keep_conversation(model, draft, length, next(digests(draft, [length])), hints)
 
 
 def disprove(model: Model, on_trial: Entry) -> None:
-    """The model has taken a request that this expired fact would have changed."""
+    """The model has taken a request that this expired entry would have changed.
+
+    Say that "no cache points" was learned twice, and so lasted 20 seconds. Now a request with cache
+    points has succeeded. The next refusal is a new matter, and gets 5 seconds and not 80.
+    """
     with LOCK:
         _table.put(model, tuple(entry for entry in _entries(model) if entry is not on_trial))
 
@@ -111,7 +120,7 @@ def rejects_in_streams(model: Model) -> bool:
     return bool(_entries((model, "streams")))
 
 
-def _recall_conversation(model: Model, draft: Draft) -> Iterator[Fact]:
+def _recall_conversation(model: Model, draft: Draft) -> Iterator[Hint]:
     first = glimpse(draft, 0)
     lengths = sorted(
         length
@@ -120,54 +129,54 @@ def _recall_conversation(model: Model, draft: Draft) -> Iterator[Fact]:
     )
     for length, digest in zip(lengths, digests(draft, lengths), strict=False):
         for entry in _entries((model, digest)):
-            _keep_conversation(model, draft, length, digest, entry.facts)
-            yield from entry.facts
+            _keep_conversation(model, draft, length, digest, entry.hints)
+            yield from entry.hints
 
 
 def _keep_conversation(
-    model: Model, draft: Draft, length: int, digest: bytes, facts: frozenset[Fact]
+    model: Model, draft: Draft, length: int, digest: bytes, hints: frozenset[Hint]
 ) -> None:
     first = glimpse(draft, 0)
-    _keep_while_in_use((model, digest), facts=facts)
+    _keep_while_in_use((model, digest), hints=hints)
     _keep_while_in_use((model, first, length, glimpse(draft, length - 1)))
     _keep_while_in_use((model, first), length)
     _keep_while_in_use(model, Scope.CONVERSATION)
 
 
-def _recall_attachments(model: Model, draft: Draft) -> Iterator[Fact]:
+def _recall_attachments(model: Model, draft: Draft) -> Iterator[Hint]:
     for _, block in draft.find(*ATTACHMENTS):
         for entry in _entries((model, Scope.ATTACHMENT, size_in_fingerprint(block))):
             if entry.subject == fingerprint(block):
-                _keep_attachment(model, entry.subject, entry.facts)
-                yield from entry.facts
+                _keep_attachment(model, entry.subject, entry.hints)
+                yield from entry.hints
 
 
-def _keep_attachment(model: Model, mark: Fingerprint, facts: frozenset[Fact]) -> None:
-    _keep_while_in_use((model, Scope.ATTACHMENT, mark.size), mark, facts)
+def _keep_attachment(model: Model, mark: Fingerprint, hints: frozenset[Hint]) -> None:
+    _keep_while_in_use((model, Scope.ATTACHMENT, mark.size), mark, hints)
     _keep_while_in_use(model, Scope.ATTACHMENT)
 
 
-def _keep_briefly(model: Model, subject: object, facts: frozenset[Fact]) -> None:
+def _keep_briefly(model: Model, subject: object, hints: frozenset[Hint]) -> None:
     with LOCK:
         seconds: float = FIRST_SECONDS
         for old in _entries(model):
-            if (old.subject, old.facts) == (subject, facts):
+            if (old.subject, old.hints) == (subject, hints):
                 if old.expires > clock():
                     return  # a call that ran beside this one has just learned it
                 seconds = min(GROWTH * old.seconds, MOST_SECONDS)
-        _put(model, Entry(subject, facts, clock() + seconds, seconds))
+        _put(model, Entry(subject, hints, clock() + seconds, seconds))
 
 
 def _keep_while_in_use(
-    key: Hashable, subject: Any = None, facts: frozenset[Fact] = frozenset()
+    key: Hashable, subject: Any = None, hints: frozenset[Hint] = frozenset()
 ) -> None:
-    _put(key, Entry(subject, facts, clock() + IDLE_SECONDS))
+    _put(key, Entry(subject, hints, clock() + IDLE_SECONDS))
 
 
 def _put(key: Hashable, new: Entry) -> None:
     with LOCK:
         kept = [
-            old for old in _entries(key) if (old.subject, old.facts) != (new.subject, new.facts)
+            old for old in _entries(key) if (old.subject, old.hints) != (new.subject, new.hints)
         ]
         _table.put(key, (*kept, new)[-MAX_ENTRIES_TO_A_KEY:])
 

@@ -1,114 +1,126 @@
 """Which rules run on a request, and with what facts."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple, cast, get_args
 
-from ._request.format import Format
-from ._rules.order import RULES
-from ._rules.plain_form import rules_for
-from ._rules.rule import Facts, Rule, Timing
-from ._switch import RULES_VARIABLE, warn_once
+from .._request.format import Format
+from .._rules.order import RULES
+from .._rules.plain_form import rules_for
+from .._rules.rule import Facts, Rule, Timing
+from .._switch import RULES_VARIABLE, warn_once
 
 Timings = tuple[tuple[str, str], ...]  # rules' names, each with when it runs; a later one wins
 
 
-class Fact(NamedTuple):
-    """Something that a rejection showed. With a value of None, it only asks for the rule."""
+class Run(NamedTuple):
+    """Run this rule, and give it this fact, if any."""
 
     rule: str
-    value: Any = None
+    fact: Any = None
 
 
-# Facts for no rule in particular.
-LOOK_DEEP = Fact("", "botocore refuses this caller's stored values")
-READ_BODIES = Fact("", "InvokeModel bodies need the general rules")
-DROPS_BLOCKS = Fact("", "any change to this history costs its reasoning, with no error")
+class HoldBack(NamedTuple):
+    """This rule waits for a rejection, whatever its timing."""
+
+    rule: str
+
+
+class Flag(Enum):
+    LOOK_DEEP = auto()  # botocore refuses this caller's stored values, so scan for those too
+    READ_BODIES = auto()  # InvokeModel bodies need the general rules
+    DROPS_BLOCKS = auto()  # any change to this history costs its reasoning, with no error
+
+
+# What a plan can be told, beyond the user's options. Most hints come from rejections.
+Hint = Run | HoldBack | Flag
 
 # The general rules that also change requests which some models accept.
 _MAY_BE_NEEDLESS = ("leading-assistant", "blank-text", "empty-tool-result")
 
 
-@dataclass(frozen=True)
-class HeldBack:
-    """The value of a fact for no rule: these rules wait for a rejection, whatever their timing."""
-
-    rules: frozenset[str]
-
-
 class Step(NamedTuple):
+    """One rule, as a plan runs it."""
+
     rule: Rule
     facts: Facts
-    sees_only_open: bool
+    sees_only_open: bool  # only the messages that the scan doubts, and any opened since
 
 
 class Plan:
+    """The rules that run on a request of one format, given the options and some hints."""
+
     def __init__(
         self,
         format: Format,
         options: Mapping[str, str],
         is_offline: bool,
-        facts: frozenset[Fact] = frozenset(),
+        hints: frozenset[Hint] = frozenset(),
     ) -> None:
         self.format = format
         self.options = options
         self.is_offline = is_offline
-        self.facts = facts
+        self.hints = hints
         self.timings = {
             rule.name: options.get(rule.name, usual)
             for rule in RULES.values()
             if (usual := rule.timing_in(format))
         }
         self.rules_off = [name for name, timing in self.timings.items() if timing == "off"]
-        self.looks_deep = is_offline or LOOK_DEEP in facts
+        self.looks_deep = is_offline or Flag.LOOK_DEEP in hints
         steps = list(self._steps())
         self.general = [step for step in steps if step.rule.is_general]
         self.model_specific = [step for step in steps if not step.rule.is_general]
         # Whether a rule may find work where the scan doubts nothing.
         self.has_work = not all(step.sees_only_open for step in steps)
 
-    def knowing(self, facts: Iterable[Fact]) -> "Plan":
-        return _knowing(self, frozenset(facts))
+    def knowing(self, hints: Iterable[Hint]) -> "Plan":
+        return _knowing(self, frozenset(hints))
 
     def turning_on(self, name: str) -> "Plan":
         return Plan(
-            self.format, {**self.options, name: "on-rejection"}, self.is_offline, self.facts
+            self.format, {**self.options, name: "on-rejection"}, self.is_offline, self.hints
         )
 
     def _steps(self) -> Iterable[Step]:
-        learned: dict[str, set[Any]] = {}
-        for fact in self.facts:
-            learned.setdefault(fact.rule, set()).add(fact.value)
-        if "plain-form" not in self.rules_off:
-            for subject in learned.get("plain-form", ()):
-                for name, facts in rules_for(subject).items():
-                    learned.setdefault(name, set()).update(facts)
-        held_back = held_back_by(self.facts)
+        called_for = self._rules_called_for()
         for name, timing in self.timings.items():
             rule = RULES[name]
-            is_always = timing == "always" and name not in held_back
-            assumes = rule.assumes if not (rule.is_general and self.format.is_anthropic) else ()
-            if DROPS_BLOCKS in self.facts and name in _MAY_BE_NEEDLESS and name not in self.options:
-                # What it assumes is the part that may be needless. With none, that is all of it.
-                is_always, assumes = is_always and bool(rule.assumes), ()
-            if not (is_always or (name in learned and timing != "off")):
+            assumed = self._assumed(rule) if timing == "always" else None
+            if timing == "off" or (assumed is None and name not in called_for):
                 continue
-            facts = learned.get(name, set()) - {None}
-            if is_always:
-                facts.update(assumes or ())
+            facts = frozenset({*called_for.get(name, ()), *(assumed or ())} - {None})
             # The scan knows the faults of the rules that need no rejection. After one, it may not.
-            is_scanned_for = rule.timing_in(self.format) == "always" or rule.is_general
-            yield Step(rule, frozenset(facts), is_scanned_for and name not in learned)
+            is_scanned_for = rule.is_general or rule.timing_in(self.format) == "always"
+            yield Step(rule, facts, is_scanned_for and name not in called_for)
 
+    def _rules_called_for(self) -> dict[str, set[Any]]:
+        """Those that the hints name, each with its facts."""
+        found: dict[str, set[Any]] = {}
+        for hint in self.hints:
+            if isinstance(hint, Run):
+                found.setdefault(hint.rule, set()).add(hint.fact)
+        if "plain-form" not in self.rules_off:
+            for subject in found.get("plain-form", ()):
+                for name, facts in rules_for(subject).items():
+                    found.setdefault(name, set()).update(facts)
+        return found
 
-def held_back_by(facts: Iterable[Fact]) -> set[str]:
-    return {name for _, value in facts if isinstance(value, HeldBack) for name in value.rules}
+    def _assumed(self, rule: Rule) -> tuple[Any, ...] | None:
+        """The facts that an "always" rule runs with, or None if it waits for a rejection."""
+        if HoldBack(rule.name) in self.hints:
+            return None
+        is_careful = Flag.DROPS_BLOCKS in self.hints and rule.name not in self.options
+        if is_careful and rule.name in _MAY_BE_NEEDLESS:
+            # What it assumes is the part that may be needless. With none, that is all of it.
+            return () if rule.assumes else None
+        return () if rule.is_general and self.format.is_anthropic else rule.assumes or ()
 
 
 @lru_cache(maxsize=256)
-def _knowing(plan: Plan, facts: frozenset[Fact]) -> Plan:
-    return Plan(plan.format, plan.options, plan.is_offline, plan.facts | facts) if facts else plan
+def _knowing(plan: Plan, hints: frozenset[Hint]) -> Plan:
+    return Plan(plan.format, plan.options, plan.is_offline, plan.hints | hints) if hints else plan
 
 
 def checked_timing(name: str, timing: str) -> Timing:

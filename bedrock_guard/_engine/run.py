@@ -1,27 +1,17 @@
-"""Runs the rules on a request. Pure: no AWS and no botocore."""
+"""Runs the rules on a request."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from ._plan import DROPS_BLOCKS, Plan, Step
-from ._request.blocks import Malformed
-from ._request.draft import Draft
-from ._request.files import CITABLE
-from ._request.values import Json
-from ._rules.helpers.question import drops_stale_blocks, has_citations
-from ._rules.rule import NotRepaired, Unrepairable, Where
-
-
-@dataclass(frozen=True, slots=True)
-class Repair:
-    """One change: its rule, its path in the caller's request, and what was done."""
-
-    rule: str
-    path: str
-    detail: str
-
+from .._report import Repair
+from .._request.blocks import Malformed
+from .._request.draft import Draft
+from .._request.files import CITABLE
+from .._request.values import Json
+from .._rules.helpers.question import drops_stale_blocks, has_citations
+from .._rules.rule import NotRepaired, Unrepairable, Where
+from .plan import Flag, Plan, Step
 
 # A rule's name, and what it yielded.
 Change = tuple[str, tuple[Where, str] | NotRepaired]
@@ -82,7 +72,7 @@ def repair_scanned(request: Json, plan: Plan, view: object, doubts: set[int]) ->
     try:
         draft = new_draft(request, plan, view, doubts)
         if drops_stale_blocks(draft):
-            plan = plan.knowing([DROPS_BLOCKS])
+            plan = plan.knowing([Flag.DROPS_BLOCKS])
         _run(draft, plan, plan.general, changes)
         for step in plan.model_specific:
             count = len(changes)

@@ -1,20 +1,21 @@
-"""Finds the next way to answer an error, among the rules that know its words. Pure."""
+"""Finds the next way to answer an error, among the rules that know its words."""
 
 from collections.abc import Hashable, Iterator
 from enum import Enum
 from typing import NamedTuple
 
-from ._engine import Outcome, open_draft, repair_request
-from ._plan import READ_BODIES, Fact, Plan
-from ._request.blocks import Malformed
-from ._request.draft import Draft
-from ._request.values import Json, texts_in, without
-from ._rules.errors import ANY_ERROR, Error, Rejection, Source, is_held
-from ._rules.order import RULES
-from ._rules.rule import Rule, Scope
-from ._switch import RULES_VARIABLE
+from .._engine.plan import Flag, Hint, Plan, Run
+from .._engine.run import Outcome, open_draft, repair_request
+from .._request.blocks import Malformed
+from .._request.draft import Draft
+from .._request.values import Json, texts_in, without
+from .._rules.errors import ANY_ERROR, Error, Rejection, Source, is_held
+from .._rules.order import RULES
+from .._rules.rule import Rule, Scope
+from .._switch import RULES_VARIABLE
 
-# What makes two errors the same one: their path, wordings and numbers.
+# What makes two errors the same one: their path, wordings and numbers. The plain form and the deep
+# scan each have a key of their own.
 ErrorKey = Hashable
 
 
@@ -27,15 +28,20 @@ class Match(NamedTuple):
 
 
 class Lesson(NamedTuple):
-    """Facts that answer an error. They are remembered if the call then succeeds."""
+    """Hints that may answer an error. They are remembered if the call then succeeds."""
 
-    rule: str  # empty if they are for no rule in particular
-    facts: frozenset[Fact]
+    rule: Rule | None  # the one that they are meant to make act, if there is one
+    hints: frozenset[Hint]
     scope: Scope
-    shared_messages: int | None = None
+    shared_messages: int | None = None  # as in the rule's Answer
+
+    def took_effect(self, outcome: Outcome) -> bool:
+        return self.rule is None or self.rule.name in outcome.counts
 
 
-class Attempt(NamedTuple):
+class Candidate(NamedTuple):
+    """A request that is worth sending next, and the lessons that made it."""
+
     lessons: tuple[Lesson, ...]
     outcome: Outcome
 
@@ -52,9 +58,15 @@ class Why(Enum):
 
 
 class Unhealed(NamedTuple):
+    """An error that has no candidate left."""
+
     error: Error  # the one that the caller gets
     why: Why
     rule_off: str | None = None
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.why is Why.UNKNOWN_ERROR
 
     @property
     def in_words(self) -> str:
@@ -76,17 +88,18 @@ class Search:
         self.request = request
         self.plan = plan
         self.sent = sent  # no request is sent twice
-        # For each error seen: the answers still to try, and the one in use.
-        self.untried: dict[ErrorKey, Iterator[Attempt]] = {}
+        # For each error seen: the candidates still to try, and the lessons of the one in use.
+        self.untried: dict[ErrorKey, Iterator[Candidate]] = {}
         self.in_use: dict[ErrorKey, tuple[Lesson, ...]] = {}
 
-    def find(self, error: Error) -> tuple[ErrorKey, Attempt | Unhealed]:
+    def find(self, error: Error) -> tuple[ErrorKey, Candidate | Unhealed]:
+        """The next candidate for this error. Asked again for the same error, it gives another."""
         try:
             matches = self._matches(error)
             # The same wording with another path or number is another error: there was progress.
             key = (error.path, *matches)
             if key not in self.untried:
-                self.untried[key] = self._attempts(self.plan, key, error, matches)
+                self.untried[key] = self._candidates(self.plan, key, error, matches)
             return key, next(self.untried[key], None) or self._why_not(key, error, matches)
         except (Malformed, RecursionError):
             return (), Unhealed(error, Why.NO_SAFE_REPAIR)
@@ -99,7 +112,7 @@ class Search:
             if RULES[name].errors:
                 would_answer = any(self._lessons_for(plan, key, error, own))
             else:  # it has no wordings, but may let other rules do more
-                would_answer = any(self._attempts(plan, key, error, known))
+                would_answer = any(self._candidates(plan, key, error, known))
             if would_answer:
                 return Unhealed(error, Why.RULE_OFF, name)
         if key in self.in_use and known:
@@ -121,25 +134,25 @@ class Search:
             if (captured := error.match(wording)) is not None and not is_held(wording, quoted)
         ]
 
-    def _attempts(
+    def _candidates(
         self, plan: Plan, key: ErrorKey, error: Error, matches: list[Match]
-    ) -> Iterator[Attempt]:
+    ) -> Iterator[Candidate]:
         """Each answer in place of the one before it, so that a success shows what was needed."""
         tried = []
         for lesson in self._lessons_for(plan, key, error, matches):
-            attempt = self.attempt(plan, key, (lesson,))
-            if attempt and lesson.rule in attempt.outcome.counts:
+            candidate = self.candidate(plan, key, (lesson,))
+            if candidate and lesson.took_effect(candidate.outcome):
                 tried.append(lesson)
-                yield attempt
+                yield candidate
         if len(tried) > 2:  # nothing shows which of so many were needed
             tried = [each._replace(scope=Scope.CONVERSATION) for each in tried]
-        if len(tried) > 1 and (attempt := self.attempt(plan, key, tuple(tried))):
-            yield attempt
+        if len(tried) > 1 and (candidate := self.candidate(plan, key, tuple(tried))):
+            yield candidate
         # A body that went out unread gets the general rules, whatever the error.
-        general = Lesson("", frozenset([READ_BODIES]), Scope.MODEL)
+        general = Lesson(None, frozenset([Flag.READ_BODIES]), Scope.MODEL)
         is_unanswered = not tried and error.may_be_about_form
-        if is_unanswered and (attempt := self.attempt(plan, key, (general,))):
-            yield attempt
+        if is_unanswered and (candidate := self.candidate(plan, key, (general,))):
+            yield candidate
 
     def _lessons_for(
         self, plan: Plan, key: ErrorKey, error: Error, matches: list[Match]
@@ -147,10 +160,11 @@ class Search:
         if not matches:
             return
         sent = self._draft_sent(plan)
+        runs = [hint for hint in self.hints(but_for=key) if isinstance(hint, Run)]
         for rule, wording, captured in matches:
             if rule.name in plan.rules_off:
                 continue
-            earlier = [fact.value for fact in self.facts(but_for=key) if fact.rule == rule.name]
+            earlier = [run.fact for run in runs if run.rule == rule.name]
             may_be_echo = is_held(wording, texts_in(self.request.get("messages")))
             for answer in rule.answers(wording, Rejection(error, captured, sent, earlier)):
                 scope = answer.scope
@@ -160,24 +174,25 @@ class Search:
                     scope = Scope.CALLER  # a 403 is about the caller, whatever it says
                 if rule.is_general and not answer.facts:
                     # It may be enough that a body is read. That costs later calls far less.
-                    yield Lesson(rule.name, frozenset([READ_BODIES]), scope)
+                    yield Lesson(rule, frozenset([Flag.READ_BODIES]), scope)
                 if answer.facts or rule.assumes is not None:
-                    facts = frozenset(Fact(rule.name, value) for value in answer.facts or (None,))
-                    yield Lesson(rule.name, facts, scope, answer.shared_messages)
+                    hints = frozenset(Run(rule.name, fact) for fact in answer.facts or (None,))
+                    yield Lesson(rule, hints, scope, answer.shared_messages)
 
     def _draft_sent(self, plan: Plan) -> Draft:
         """The rejected request, for the rules to read."""
-        outcome = repair_request(self.request, plan.knowing(self.facts()))
+        outcome = repair_request(self.request, plan.knowing(self.hints()))
         return outcome.draft or open_draft(self.request, plan)
 
     def lessons_in_use(self, but_for: ErrorKey = None) -> list[Lesson]:
         return [lesson for key, used in self.in_use.items() if key != but_for for lesson in used]
 
-    def facts(self, but_for: ErrorKey = None) -> set[Fact]:
-        return {fact for lesson in self.lessons_in_use(but_for) for fact in lesson.facts}
+    def hints(self, but_for: ErrorKey = None) -> set[Hint]:
+        return {hint for lesson in self.lessons_in_use(but_for) for hint in lesson.hints}
 
-    def attempt(self, plan: Plan, key: ErrorKey, lessons: tuple[Lesson, ...]) -> Attempt | None:
-        facts = self.facts(but_for=key).union(*(each.facts for each in lessons))
-        outcome = repair_request(self.request, plan.knowing(facts))
+    def candidate(self, plan: Plan, key: ErrorKey, lessons: tuple[Lesson, ...]) -> Candidate | None:
+        """The request with these lessons for this error, unless that has been sent already."""
+        hints = self.hints(but_for=key).union(*(each.hints for each in lessons))
+        outcome = repair_request(self.request, plan.knowing(hints))
         is_new = outcome.has_changes and outcome.request not in self.sent
-        return Attempt(lessons, outcome) if is_new else None
+        return Candidate(lessons, outcome) if is_new else None
