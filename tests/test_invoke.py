@@ -769,3 +769,11 @@ def test_junk_anywhere_in_a_body_raises_nothing():
             assert json.loads(
                 bedrock_guard.repair({"body": data}, rules=rules, error=error).request["body"]
             )
+
+
+@pytest.mark.parametrize("rounds", [2, 30])
+def test_a_mark_on_a_blank_text_is_kept_however_many_blanks_go(rounds):
+    calls = [[assistant("", call(f"t{n}")), user(result(f"t{n}"))] for n in range(rounds)]
+    calls[-1][0]["content"][0]["cache_control"] = MARK
+    repaired, _ = bedrock_guard.repair(body(Q, *(each for pair in calls for each in pair)))
+    assert json.dumps(repaired).count("cache_control") == 1

@@ -192,8 +192,8 @@ def test_whichever_rule_raises_the_original_goes_on(bedrock, client, reports, mo
         assume(acting)
         broken = data.draw(st.sampled_from(acting))
 
-        def run_then_raise(draft, plan, steps, changes):
-            run_each(draft, plan, steps, changes)
+        def run_then_raise(draft, plan, steps, changes, *rest):
+            run_each(draft, plan, steps, changes, *rest)
             assert broken not in dict(changes)
 
         bedrock_guard.uninstall()

@@ -18,7 +18,7 @@ import bedrock_guard
 from bedrock_guard._request import scan
 
 from . import files
-from .cases.notation import CLAUDE, PLAIN, A, R, U, doc, req, res, use
+from .cases.notation import CLAUDE, PLAIN, PNG, A, R, U, doc, img, req, res, use
 from .histories import requests
 from .support import (
     Connection,
@@ -201,14 +201,37 @@ def test_a_stream_cut_off_after_any_event_can_be_replayed(bedrock, client, repor
     assert {"missing-field", "tool-input", "unanswered-call"} <= rules_in(reports)
 
 
+SERIALISED = json.dumps([{"text": "Safe?"}, {"image": {}}])
+
+
 @pytest.mark.parametrize(
-    "text", ['[{"image": {}}]', ' [\n {"text": "a"}]', "{'text': 'a'}", "data:image/png;base64,AA"]
+    "content",
+    [
+        *(SERIALISED, json.dumps(SERIALISED), str(SERIALISED.encode()), ' [\n {"text": "a"}]'),
+        *("{'text': 'a'}", "({'text': 'a'},)", json.dumps(["Safe?", {"image": {}}])),
+        ["Safe?", SERIALISED],
+        ["Safe?", "data:image/png;base64,AA"],
+        ["Safe?", base64.b64encode(PNG).decode()],
+        [{"text": "Safe?"}, *img()],  # as `content += block` leaves it
+        [*"hi you"],
+    ],
 )
-def test_a_string_that_could_hide_an_upload_is_left_to_fail(text, bedrock, client, reports):
-    for content in (text, [text], [{"toolResult": {"toolUseId": "a", "content": text}}]):
+def test_a_string_that_could_hide_an_upload_is_left_to_fail(content, bedrock, client, reports):
+    for each in (content, [{"toolResult": {"toolUseId": "a", "content": content}}]):
         with pytest.raises(ParamValidationError):
-            client.converse(modelId="m", messages=[{"role": "user", "content": content}])
+            client.converse(modelId="m", messages=[{"role": "user", "content": each}])
     assert not bedrock.requests
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"messages": [{"role": "user", "content": "q"}], "max_tokens": 9},
+        {"messages": [{"role": "user", "content": "q"}, A({"type": "text", "text": "a"})]},
+    ],
+)
+def test_the_strings_of_another_format_are_left_alone(fields):
+    assert bedrock_guard.repair(fields).request is fields
 
 
 @needs_current_botocore

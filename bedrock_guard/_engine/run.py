@@ -77,8 +77,8 @@ def repair_scanned(request: Json, plan: Plan, view: object, doubts: set[int]) ->
         for step in plan.model_specific:
             count = len(changes)
             is_sound = _run(draft, plan, [step], changes)
-            if len(changes) > count and not is_sound:
-                _run(draft, plan, plan.general, changes)
+            if len(changes) > count:
+                _run(draft, plan, plan.general, changes, is_sound)
         if changes and draft.citable:
             _check_citations(draft, changes)
         draft.sees_only_open = False
@@ -101,11 +101,14 @@ def new_draft(request: Json, plan: Plan, view: object, doubts: set[int]) -> Draf
     return draft
 
 
-def _run(draft: Draft, plan: Plan, steps: Iterable[Step], changes: list[Change]) -> bool:
-    """Returns whether the draft is known to be sound, so that the general rules can be spared."""
-    is_sound, many = False, 8 + draft.length // 8
+def _run(
+    draft: Draft, plan: Plan, steps: Iterable[Step], changes: list[Change], is_sound: bool = False
+) -> bool:
+    """Returns whether a new scan has found the draft sound, which spares most general rules."""
+    many = 8 + draft.length // 8
     for rule, facts, draft.sees_only_open in steps:
-        has_no_work = is_sound or (rule.kinds and draft.kinds.isdisjoint(rule.kinds))
+        # A rule for rare blocks goes by those. A new scan misses a cache point left on nothing.
+        has_no_work = draft.kinds.isdisjoint(rule.kinds) if rule.kinds else is_sound
         if has_no_work and draft.sees_only_open:
             continue
         count = 0

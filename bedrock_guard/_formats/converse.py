@@ -1,6 +1,5 @@
 """The keyword arguments of `client.converse`. The rules use this format's own words."""
 
-import re
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
@@ -26,7 +25,6 @@ REQUIRED_FIELDS: dict[str, set[str]] = {
 }
 _IDS = (str, int, float, Decimal, UUID, type(None))
 _TOOLS_PATH = "toolConfig.tools"
-_SERIALISED = re.compile(r"\s*((\[\s*)?\{|data:\w+/)")
 
 
 class _Converse(Format):
@@ -121,9 +119,8 @@ def _read_blocks(content: Any, home: str, in_result: bool = False) -> list[Block
 
 
 def _bare_string(value: Any, home: str, index: int | None, in_result: bool) -> Block:
-    """It stands where a block belongs. Serialised blocks are no text: they could hide an upload."""
     block = Block("bareString", value, home, index, None, in_result)
-    if not isinstance(value, str) or home == _TOOLS_PATH or _SERIALISED.match(value):
+    if not isinstance(value, str) or home == _TOOLS_PATH:
         raise Malformed(block.path)
     return block
 

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode
+from collections import Counter
 from collections.abc import Mapping, Set
 from contextlib import suppress
 from datetime import date, time
@@ -12,7 +13,7 @@ from typing import Any, SupportsBytes
 from uuid import UUID
 
 from .._request import exact_json
-from .._request.blocks import TOOLS, USER, Block, with_parts
+from .._request.blocks import TOOLS, USER, Block, Malformed, with_parts
 from .._request.files import ATTACHMENTS, HEAD_LENGTH, TEXT_FORMATS, file_type
 from .._request.scan import is_json
 from .._request.values import Keys, dig, is_same, with_value
@@ -26,6 +27,10 @@ NOT_FINITE = "NaN and the infinities"
 _KINDS = (
     *("toolUse", "toolResult", "reasoningContent", "cachePoint", "guardContent", "searchResult"),
     *("citationsContent", "toolAddition", "toolRemoval", *ATTACHMENTS),
+)
+_ANY_KIND = ("text", "json", *_KINDS)
+_SERIALISED = re.compile(
+    r"""^(b?["']|[\s(\[])*({|data:\w+/)|{\\*["'](image|document|video|audio)\\*["']:"""
 )
 _WITH_BLOBS = (*ATTACHMENTS, "guardContent", "reasoningContent")
 _UNKNOWN = "SDK_UNKNOWN_MEMBER"
@@ -52,12 +57,25 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 def bare_string(draft: Draft, facts: Facts) -> Changes:
     """A string stands in the place of blocks, or of one: in a message, a result or `system`.
 
-    It is wrapped as text. One that starts like serialised blocks, with `[{` or `{`, or that is a
-    `data:` URL, is left to fail, as it could hide an upload.
+    It is wrapped as text. A string that could hide an upload is left to fail: serialised blocks,
+    which start like `[{` or `{`; a file in base64; and the key or the letters that `+=` leaves in a
+    list. So is a request that is in another provider's format.
     """
-    for turn, block in draft.find("bareString", any_role=True):
+    if _is_another_format(draft):
+        raise Malformed("messages")
+    found = draft.find("bareString", any_role=True)
+    letters = Counter(block.home for _, block in found if len(block.body) == 1)
+    for turn, block in found:
+        is_a_slip = block.index is not None and (letters[block.home] > 3 or block.body in _ANY_KIND)
+        if is_a_slip or _SERIALISED.search(block.body) or _decoded_file(block.body):
+            raise Malformed(block.path)
         turn.replace(block, block.as_kind("text", block.body))
         yield block, "wrapped a string as a text block"
+
+
+def _is_another_format(draft: Draft) -> bool:
+    has_types = any(dig(block.source, "type") for _, block in draft.find("", any_role=True))
+    return has_types or not draft.fields.keys().isdisjoint(("model", "max_tokens"))
 
 
 @Rule(
@@ -130,7 +148,7 @@ def _holds_nothing(block: Block, body: Any) -> bool:
         value is not None for key, value in block.source.items() if key != _UNKNOWN
     ):
         return False
-    return not keys or not keys.isdisjoint(("text", "json", *_KINDS, _UNKNOWN))
+    return not keys or not keys.isdisjoint((*_ANY_KIND, _UNKNOWN))
 
 
 def _without_nulls(value: Any, keep: tuple[str, ...] = ()) -> Any:
