@@ -11,6 +11,8 @@ class Repair:
     rule: str
     path: str
     detail: str
+    # Whether it is in the last assistant message or after it, and so is sent for the first time.
+    is_new: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

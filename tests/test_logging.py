@@ -9,6 +9,7 @@ from botocore.exceptions import ClientError, EndpointConnectionError, ParamValid
 import bedrock_guard
 from bedrock_guard._healing.sends import Healing
 
+from .anthropic_notation import each_format, in_either_format
 from .cases import CASES
 from .cases.notation import CLAUDE, PLAIN, SONNET_4_6, A, U, img, req, res, use
 from .support import IS_CURRENT, new_client, on_wire, python, send
@@ -22,14 +23,14 @@ def log(caplog):
     return caplog
 
 
-def test_a_line_and_a_report_give_rule_path_and_deed(client, reports, log):
+def test_a_line_and_a_report_give_rule_and_path(client, reports, log):
     client.converse(**STUCK)
     [report] = reports
     assert (report.operation, report.model_id, report.applied) == ("Converse", PLAIN, True)
     found = [(repair.rule, repair.path) for repair in report.repairs]
     assert found == [("blank-text", "messages.1.content.0"), ("tool-name", "messages.1.content.1")]
-    for repair, line in zip(report.repairs, log.messages[:-1], strict=True):
-        assert f"{repair.rule} at {repair.path}: {repair.detail}" in line
+    [line] = log.messages
+    assert "blank-text=1 tool-name=1, 2 new, at messages.1.content.0 messages.1.content.1 (" in line
     for record, field in ((report, "applied"), (report.repairs[0], "rule")):
         with pytest.raises(dataclasses.FrozenInstanceError):
             setattr(record, field, None)
@@ -40,11 +41,41 @@ def test_count_tokens_paths_are_into_its_own_request(client, reports):
     assert reports[0].repairs[0].path == "input.converse.messages.1.content.0"
 
 
-def test_one_warning_per_rule_and_model(client, reports, log):
+def test_one_record_for_each_call_and_one_warning_for_each_rule_and_model(client, reports, log):
     for model in (PLAIN, PLAIN, CLAUDE):
         client.converse(modelId=model, messages=[U("", "", "q")])
-    levels = [record.levelname[0] for record in log.records]
-    assert "".join(levels) == "WDI" + "DDI" + "WDI"
+    client.converse(**STUCK)  # which needs one more rule
+    assert [record.levelname[0] for record in log.records] == ["W", "I", "W", "W"]
+    assert all(record.guard_request_id in record.getMessage() for record in log.records)
+
+
+@each_format
+def test_a_fault_is_new_only_on_the_first_turn_that_sends_it(format, client, reports, log):
+    history = [U("q"), A(use("a")), U("", "stop")]
+    for _ in range(3):
+        in_either_format(
+            client, format, {"modelId": CLAUDE, **req(*history, temperature=0, topP=0)}
+        )
+        history += [A("a"), U("q")]
+    assert [{r.rule for r in each.repairs if r.is_new} for each in reports] == [
+        {"unanswered-call", "blank-text"},
+        set(),
+        set(),
+    ]
+    assert [record.guard_new for record in log.records] == [2, 0, 0]
+
+
+def test_a_line_has_the_first_few_paths_and_the_new_ones_ahead(client, reports, log):
+    client.converse(modelId=PLAIN, messages=[*[U("", "q"), A("a")] * 9, U("", "q")])
+    paths = "messages.18.content.0 messages.0.content.0 messages.2.content.0 and 7 more"
+    assert f"blank-text=10, 1 new, at {paths} (" in log.text
+
+
+def test_a_call_in_the_plain_form_has_one_record_too(bedrock, client, reports, log):
+    bedrock.fail("messages: odd")
+    client.converse(modelId=PLAIN, messages=[U("one"), U("two")])
+    [record] = log.records
+    assert record.levelname == "WARNING" and "Please report" in record.getMessage()
 
 
 def test_report_mode_changes_nothing(bedrock, client, log):
@@ -88,9 +119,10 @@ def test_a_report_and_a_line_name_the_request_and_how_it_ended(bedrock, client, 
         (True, 2, ids[1], extra.get("requestMetadata", {})),
         (False, 1, ids[2], {}),
     ]
-    first, second = (record for record in log.records if record.levelname == "INFO")
+    first, second = log.records
     assert first.getMessage() == (
-        "bedrock_guard: Converse succeeded, repairs applied: blank-text=2 trailing-assistant=1 "
+        "bedrock_guard: Converse succeeded, repairs applied: blank-text=2 trailing-assistant=1, "
+        "1 new, at messages.1 messages.0.content.0 messages.0.content.1 "
         f"(request id {ids[1]}, sends 2, model {SONNET_4_6!r})"
     )
     assert (second.guard_request_id, second.guard_outcome) == (ids[2], "failed")

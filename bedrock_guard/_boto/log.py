@@ -5,6 +5,7 @@ import logging
 import sys
 import traceback
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from .._engine.run import Outcome
@@ -18,6 +19,11 @@ from .._switch import CLEARERS
 from .call import Call
 
 MAX_WARNINGS_REMEMBERED = 4096
+_PATHS_SHOWN = 3
+_PLEASE_REPORT = (
+    ". No rule could answer Bedrock's error. Please report the error's text, which botocore logs "
+    "at DEBUG"
+)
 
 _logger = logging.getLogger("bedrock_guard")
 _warned: Recent[tuple[str, str], bool] = Recent(MAX_WARNINGS_REMEMBERED)  # by rule and model
@@ -32,7 +38,6 @@ def report(call: Call) -> None:
             return
         made = _report_of(call, healing, succeeded=call.result.error is None)
         call.is_reported = True
-        _log_each_repair(call, made)
         _log_the_call(call, made)
     except Exception:
         failure("could not report a call")
@@ -58,15 +63,6 @@ def unhealed(call: Call, found: Unhealed) -> None:
         "bedrock_guard: a rejection was not healed: %s (request id %s, model %r)",
         *(why, call.request_id, call.model_id),
         extra={**_attributes(call), "guard_reason": found.why.value},
-    )
-
-
-def plain_form(call: Call) -> None:
-    _logger.warning(
-        "bedrock_guard: a rejection that no rule could answer was healed by plain-form. Please "
-        "report the error's text, which botocore logs at DEBUG (request id %s, model %r)",
-        *(call.request_id, call.model_id),
-        extra=_attributes(call),
     )
 
 
@@ -101,30 +97,17 @@ def _report_of(call: Call, healing: Healing, succeeded: bool) -> Report:
     )
 
 
-def _log_each_repair(call: Call, report: Report) -> None:
-    """Only a rule's first repair for a model is a warning."""
-    note = "report mode, not applied: " if call.options.only_reports else ""
-    for repair in report.repairs:
-        with LOCK:
-            is_first = not _warned.get((repair.rule, call.model_id))
-            if is_first:
-                _warned.put((repair.rule, call.model_id), True)
-        _logger.log(
-            logging.WARNING if is_first else logging.DEBUG,
-            "bedrock_guard: %s%s at %s: %s (model %r)",
-            *(note, repair.rule, repair.path, repair.detail, call.model_id),
-        )
-
-
 def _log_the_call(call: Call, report: Report) -> None:
     counts = dict(Counter(repair.rule for repair in report.repairs))
     outcome = "succeeded" if report.succeeded else "failed"
+    new = sum(repair.is_new for repair in report.repairs)
     _logger.log(
-        _level_of(call),
-        "bedrock_guard: %s %s, repairs %s: %s (request id %s, sends %d, model %r)",
+        logging.WARNING if _note_first_use(counts, call.model_id) else _level_of(call),
+        "bedrock_guard: %s %s, repairs %s: %s, %d new, at %s (request id %s, sends %d, model %r)%s",
         *(report.operation, outcome, "applied" if report.applied else "not applied"),
-        " ".join(f"{rule}={count}" for rule, count in counts.items()),
+        *(" ".join(f"{rule}={count}" for rule, count in counts.items()), new, _paths(report)),
         *(report.request_id, report.sends, report.model_id),
+        _PLEASE_REPORT if report.succeeded and "plain-form" in counts else "",
         extra={
             **_attributes(call),
             "guard_outcome": outcome,
@@ -132,8 +115,26 @@ def _log_the_call(call: Call, report: Report) -> None:
             "guard_sends": report.sends,
             "guard_rejected_first": bool(call.rejected_by),
             "guard_rules": counts,
+            "guard_new": new,
         },
     )
+
+
+def _note_first_use(rules: Iterable[str], model_id: str) -> bool:
+    """Whether any of these rules acts for this model for the first time."""
+    with LOCK:
+        unseen = [(rule, model_id) for rule in rules if not _warned.get((rule, model_id))]
+        for each in unseen:
+            _warned.put(each, True)
+    return bool(unseen)
+
+
+def _paths(report: Report) -> str:
+    """The first few, with the new ones ahead."""
+    repairs = sorted(report.repairs, key=lambda repair: not repair.is_new)
+    paths = list(dict.fromkeys(repair.path for repair in repairs))
+    more = len(paths) - _PATHS_SHOWN
+    return " ".join(paths[:_PATHS_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
 def _level_of(call: Call) -> int:

@@ -47,8 +47,6 @@ def should_resend(call: Call) -> bool:
     call.note_request_id()
     if call.result.error is None:
         _learn(call)
-        if call.healing and "plain-form" in call.healing.outcome.counts:
-            log.plain_form(call)
         return False
     if not (error := _rejection_in(call)):
         return False

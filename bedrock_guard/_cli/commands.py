@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from dataclasses import asdict
 from itertools import chain
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from .._rules.order import RULES
 from .._switch import RULES_VARIABLE
 from .files import Document, Unusable, documents
 from .folders import all_documents
-from .output import Listing, line_for, note, print_json
+from .output import Listing, json_for, line_for, note, print_json
 from .saved import Saved, is_record, request_in
 from .validator import refusals
 
@@ -53,7 +52,7 @@ def _check_one(document: Document, options: Namespace) -> int:
     _, finding = _examine_one(document, options.error)
     faults = finding.faults
     if options.json:
-        print_json({"clean": not faults, "repairs": [asdict(fault) for fault in faults]})
+        print_json({"clean": not faults, "repairs": list(map(json_for, faults))})
     else:
         print("\n".join(map(line_for, faults)) or ("no fault found" if options.error else "clean"))
     return 1 if faults else 0

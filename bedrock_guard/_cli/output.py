@@ -4,7 +4,6 @@ import json
 import sys
 import time
 from collections import Counter
-from dataclasses import asdict
 
 from .._report import Repair
 from .._request import exact_json
@@ -23,6 +22,10 @@ def printable(value: object) -> str:
 
 def line_for(fault: Repair) -> str:
     return f"{fault.rule}  {printable(fault.path)}  {printable(fault.detail)}"
+
+
+def json_for(fault: Repair) -> Json:
+    return {"rule": fault.rule, "path": fault.path, "detail": fault.detail}
 
 
 def note(text: str) -> None:
@@ -98,7 +101,7 @@ class Listing:
         for fault in faults:
             if self._as_json:
                 where = {"file": document.file, "record": document.number, "request_id": request_id}
-                record = json.dumps({**where, "model_id": model_id, **asdict(fault)})
+                record = json.dumps({**where, "model_id": model_id, **json_for(fault)})
                 print(f"{',' if self._faults else ''}\n  {record}", end="")
             else:
                 place = printable(f"{document.place}  {request_id or '-'}")

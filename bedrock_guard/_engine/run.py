@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from .._report import Repair
-from .._request.blocks import Malformed
+from .._request.blocks import ASSISTANT, Malformed, message_in
 from .._request.draft import Draft
 from .._request.files import CITABLE
 from .._request.values import Json
@@ -39,24 +39,33 @@ class Outcome(NamedTuple):
         return self.draft.real_names if self.draft else {}
 
     def repairs(self, prefix: str = "") -> tuple[Repair, ...]:
+        first_new = _first_new_message(self.draft) if self.draft else 0
         return tuple(
-            _record(name, made, prefix)
+            Repair(name, prefix + path, made[1], is_new=message_in(path) >= first_new)
             for name, made in self.changes
             if not isinstance(made, NotRepaired) or made.is_listed
+            if (path := _path_of(made[0]))
         )
 
     def faults_left(self, listed: bool) -> tuple[Repair, ...]:
         """What was found and not repaired. `listed` includes those that `repairs` has too."""
         return tuple(
-            _record(name, made, "")
+            Repair(name, _path_of(made.where), made.detail)
             for name, made in self.changes
             if isinstance(made, NotRepaired) and (listed or not made.is_listed)
         )
 
 
-def _record(name: str, made: tuple[Where, str] | NotRepaired, prefix: str) -> Repair:
-    where = made[0]
-    return Repair(name, prefix + (where if isinstance(where, str) else where.path), made[1])
+def _path_of(where: Where) -> str:
+    return where if isinstance(where, str) else where.path
+
+
+def _first_new_message(draft: Draft) -> int:
+    """The last reply, and all that follows it, has been in no earlier request."""
+    for index in reversed(range(draft.length)):
+        if draft.role_at(index) == ASSISTANT:
+            return index
+    return 0
 
 
 def repair_request(request: Json, plan: Plan) -> Outcome:

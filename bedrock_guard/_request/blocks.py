@@ -18,6 +18,11 @@ class Malformed(Exception):
     """The value at this path is a mistake at the call site, which botocore reports best."""
 
 
+def message_in(path: str) -> int:
+    """The index of the message that a path leads into, or -1."""
+    return int(path.split(".")[1]) if path.startswith("messages.") else -1
+
+
 class Block:
     """`{kind: body}`, in Converse's words. Replace `body`, never change it.
 
@@ -50,7 +55,7 @@ class Block:
     @property
     def message(self) -> int:
         """The index of the caller's message that this block came from."""
-        return int(self.home.split(".")[1]) if self.home.startswith("messages.") else -1
+        return message_in(self.home)
 
     @property
     def id(self) -> Any:

@@ -333,6 +333,18 @@ def test_healing_needs_none_of_the_loops_own_threads(server, reports):
     assert with_client(scenario)["stopReason"] == "end_turn"
 
 
+def test_on_repair_runs_in_the_callers_context(server):
+    conversation, seen = contextvars.ContextVar("conversation"), []
+    bedrock_guard.install(on_repair=lambda report: seen.append(conversation.get()))
+
+    async def talk(client, name):
+        conversation.set(name)
+        await client.converse(**FAULTY)
+
+    with_client(lambda client: asyncio.gather(talk(client, "a"), talk(client, "b")))
+    assert sorted(seen) == ["a", "b"]
+
+
 def test_count_tokens(server, reports):
     converse = {"messages": [U("", "q"), A("so")]}
     counted = with_client(
