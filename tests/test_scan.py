@@ -2,6 +2,7 @@
 
 import json
 from decimal import Decimal
+from functools import cache
 
 import pytest
 from botocore.validate import ParamValidator
@@ -115,56 +116,68 @@ def both_ways(request, plan):
     )
 
 
-@needs_current_botocore
-@pytest.mark.parametrize(
+def check(request, plan):
+    """A client's shallow scan may miss what botocore refuses, as that brings on a deep one."""
+    scanned, thorough = both_ways(request, plan)
+    if scanned != thorough:
+        is_shallow = plan.format is CONVERSE and not plan.looks_deep
+        assert is_shallow and is_refused(request), "the scan needs a check for this fault"
+    return thorough
+
+
+@cache
+def converse_shape():
+    return new_client().meta.service_model.operation_model("Converse").input_shape
+
+
+def is_refused(request):
+    try:
+        return ParamValidator().validate({"modelId": "m", **request}, converse_shape()).has_errors()
+    except (AttributeError, TypeError):
+        return True
+
+
+def plan_for(format, deep, options=()):
+    return Plan(format, dict(options), is_offline=False).knowing([Flag.LOOK_DEEP] if deep else [])
+
+
+each_scan = pytest.mark.parametrize(
     ("format", "deep"), [(CONVERSE, True), (CONVERSE, False), (ANTHROPIC, False)]
 )
+
+
+@needs_current_botocore
+@each_scan
 def test_every_single_change_to_a_rich_request(format, deep):
-    plan = Plan(format, {}, is_offline=False).knowing([Flag.LOOK_DEEP] if deep else [])
-    shape = new_client().meta.service_model.operation_model("Converse").input_shape
-
-    def gets_a_deep_scan(request):
-        try:
-            return ParamValidator().validate({"modelId": "m", **request}, shape).has_errors()
-        except (AttributeError, TypeError):
-            return True
-
+    plan = plan_for(format, deep)
     rich = without_extras(RICH[format]) if deep else RICH[format]
     assert format.scan(rich, deep)[1] == set()
     repaired = 0
     for request in single_changes(rich, format):
         if not (isinstance(request, dict) and isinstance(request.get("messages"), list)):
             continue
-        scanned, thorough = both_ways(request, plan)
-        repaired += "Counter({" in str(thorough)
-        if scanned != thorough:
-            assert format is CONVERSE and not deep and gets_a_deep_scan(request), (
-                scanned,
-                thorough,
-            )
+        repaired += "Counter({" in str(check(request, plan))
     assert repaired > 500
 
 
-def test_every_case():
-    for format, given_ in (
-        (CONVERSE, [case.request for case in CASES]),
-        (ANTHROPIC, [json.loads(json.dumps(case[1])) for case in test_invoke.CASES]),
-    ):
-        for request in given_:
-            scanned, thorough = both_ways(request, Plan(format, {}, is_offline=True))
-            assert scanned == thorough, "the scan needs a check for this fault"
+@needs_current_botocore
+@each_scan
+def test_every_case(format, deep):
+    bodies = [json.loads(json.dumps(case[1])) for case in test_invoke.CASES]
+    for request in [case.request for case in CASES] if format is CONVERSE else bodies:
+        check(request, plan_for(format, deep))
 
 
 CAN_BE_ALWAYS = [name for name, rule in RULES.items() if rule.assumes is not None]
 
 
+@needs_current_botocore
+@pytest.mark.parametrize("deep", [False, True])
 @given(requests(), st.sets(st.sampled_from(CAN_BE_ALWAYS), max_size=6), st.integers(0, 9))
-def test_faults_among_sound_messages_with_any_rules_on(request, names, at):
-    sound = RICH[CONVERSE]["messages"][4:]
-    messages = request["messages"]
-    request = {**request, "messages": [*sound, *messages[:at], *sound[1:], *messages[at:]]}
-    scanned, thorough = both_ways(request, Plan(CONVERSE, dict.fromkeys(names, "always"), True))
-    assert scanned == thorough
+def test_faults_among_sound_messages_with_any_rules_on(deep, request_, names, at):
+    sound, messages = RICH[CONVERSE]["messages"][4:], request_["messages"]
+    request = {**request_, "messages": [*sound, *messages[:at], *sound[1:], *messages[at:]]}
+    check(request, plan_for(CONVERSE, deep, dict.fromkeys(names, "always")))
 
 
 def test_a_gap_in_the_scan_does_not_disable_a_rule(bedrock, client, monkeypatch):
