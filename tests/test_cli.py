@@ -49,7 +49,7 @@ def test_fix_keeps_the_shape_and_a_bare_list_keeps_its_tool_blocks(run):
         "modelId": PLAIN,
         **req(*REPAIRED),
     }
-    assert 'toolUse":' not in run("fix", {"messages": STUCK})[1]
+    assert json.loads(run("fix", {"messages": STUCK})[1]) == {"messages": REPAIRED}
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,7 @@ def test_tuples_are_read_as_lists(bedrock, client, reports):
 
 def test_repair_says_what_it_takes():
     with pytest.raises(TypeError, match="keyword arguments"):
-        bedrock_guard.repair([U("q")])
+        bedrock_guard.repair("q")
 
 
 AWKWARD = {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from .._formats.anthropic import ANTHROPIC, is_anthropic_body, write_body
@@ -9,17 +10,12 @@ from .._formats.converse import CONVERSE, decode_blobs
 from .._request.blocks import SPEAKERS, Malformed, Turn, with_parts
 from .._request.draft import Draft
 from .._request.format import Format
+from .._request.history import history_in, in_the_shape_of, request_for
 from .._request.values import Json, dig
 from .files import Unusable, parse
 
 _LIKE_A_SPEAKER = re.compile(r"\W*(user|assistant|human|ai|model)\W*", re.IGNORECASE)
 _FOREIGN_FIELDS = ("model", "max_tokens", "tools")
-# A bare list says nothing about tools, so it is not taken to have none.
-_SOME_TOOLS = {
-    "tools": [
-        {"toolSpec": {"name": "not_in_the_file", "inputSchema": {"json": {"type": "object"}}}}
-    ]
-}
 
 
 class Saved(NamedTuple):
@@ -46,9 +42,8 @@ def request_in(value: Any) -> Saved | None:
         raise value
     if is_record(value):
         return _logged(value)
-    if isinstance(value, list):
-        request = _converse({"messages": value, "toolConfig": _SOME_TOOLS})
-        return Saved(request, CONVERSE, lambda repaired: repaired["messages"])
+    if (history := history_in(value)) is not None:
+        return Saved(_converse(request_for(history)), CONVERSE, partial(in_the_shape_of, value))
     model_id = dig(value, "modelId")
     if is_anthropic_body(value):
         return Saved(_anthropic(value), ANTHROPIC, model_id=model_id)

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise, takewhile
 
-from .._request.blocks import USER, Block, Turn
+from .._request.blocks import ASSISTANT, USER, Block, Turn
+from .._request.history import is_bare_history
 from .errors import NO_RESULT_AFTER_CALL
 from .helpers.exchanges import Side, awaited_calls, exchanges, gather_answers, ids, server_ids
 from .helpers.names import hashed_id, unused
@@ -170,6 +171,7 @@ def unanswered_call(draft: Draft, facts: Facts) -> Changes:
     unpaired = _unpaired(draft)
     if _is_losing_results(draft, unpaired):
         raise Unrepairable("unanswered-call", "messages", "three replies in a row have no results")
+    waiting = _calls_awaiting_approval(draft) if unpaired else ()
     for asking, answering in unpaired:
         answered = set(ids(answering, "toolResult"))
         misfiled = {block.id: (turn, block) for turn in asking for block in turn.of("toolResult")}
@@ -183,6 +185,8 @@ def unanswered_call(draft: Draft, facts: Facts) -> Changes:
                 turn, result = misfiled[call.id]
                 turn.replace(result)
                 yield result, "moved a tool result from the assistant's message to the user's"
+            elif call in waiting:
+                continue
             else:
                 body = {"toolUseId": call.id, "content": []}
                 result = Block("toolResult", body, call.home, call.index)
@@ -213,6 +217,14 @@ def _is_losing_results(draft: Draft, unpaired: list[tuple[Side, Side]]) -> bool:
             lost += 1
         turn = draft.before(turn)
     return lost == TURNS_IN_A_LOOP
+
+
+def _calls_awaiting_approval(draft: Draft) -> list[Block]:
+    """A stored history may end in calls that are still to be run. A request is being sent now."""
+    turn = draft.last() if is_bare_history(draft.request) else None
+    while turn and not (turn.role == ASSISTANT or _says_something(turn)):
+        turn = draft.before(turn)
+    return turn.of("toolUse") if turn else []
 
 
 def _says_something(turn: Turn) -> bool:

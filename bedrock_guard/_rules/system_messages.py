@@ -3,6 +3,7 @@
 from itertools import groupby, takewhile
 
 from .._request.blocks import ASSISTANT, SYSTEM, TOOL_CHANGES, USER, Block, Turn
+from .._request.history import is_bare_history
 from .._request.values import dig, is_managed_prompt, without
 from .errors import LAST_TURN
 from .helpers.exchanges import Side
@@ -89,8 +90,8 @@ def _move_after(draft: Draft, messages: Side, user: Turn) -> Changes:
 
 def _moved_into_the_prompt(draft: Draft, message: Turn) -> bool:
     is_text = all(block.kind in ("text", "cachePoint") for block in message.blocks)
-    is_first = draft.starts_with(message) and not is_managed_prompt(draft.fields)
-    if not (is_text and is_first) or _has_a_directive(message):
+    has_a_prompt = not (is_managed_prompt(draft.fields) or is_bare_history(draft.request))
+    if not (is_text and has_a_prompt and draft.starts_with(message)) or _has_a_directive(message):
         return False
     draft.system.blocks += [block for block in message.blocks if not block.is_blank()]
     draft.drop(message)
@@ -155,6 +156,7 @@ def _tool_changes(draft: Draft, messages: Side) -> dict[Block | None, str]:
     for _, change in draft.find(*TOOL_CHANGES, turns=messages, any_role=True):
         named = dig(change.body, "tool")
         is_plain = dig(named, "type") in (None, "tool_reference") and not dig(named, "serverName")
+        is_plain &= not is_bare_history(draft.request)  # whose tools are out of reach
         if not (is_plain and isinstance(name := dig(named, "name"), str)):
             changes[None] = change.kind
         elif name in tools or change.kind == "toolAddition":  # or it is gone already

@@ -9,13 +9,14 @@ from typing import Any
 from .._request.blocks import TOOLS
 from .._request.exact_json import distinct_fields, read_number
 from .._request.files import ATTACHMENTS
+from .._request.history import is_bare_history
 from .._request.limits import NAME_LENGTH, is_tool_name
 from .._request.values import rewrite
 from .errors import BAD_JSON
 from .helpers.exchanges import exchanges, ids
 from .helpers.names import digest, hashed, hashed_id, underscored, unused
 from .helpers.texts import REPORTED_ERROR, text_for
-from .rule import PLAIN, RUN, Answer, Changes, Draft, Facts, Rule
+from .rule import PLAIN, RUN, Answer, Changes, Draft, Facts, NotRepaired, Rule
 from .tools import CONVERSE_NAMES, declared_names
 
 BAD_INPUT = "The format of the value at ...toolUse.input is invalid"
@@ -24,6 +25,7 @@ WHITESPACE_KEY = "a key of whitespace"
 
 _ID_PATTERN = "tool_use.id: String should match pattern"
 _is_nine_characters = re.compile("[a-zA-Z0-9]{9}").fullmatch
+_is_like_a_tool = re.compile(r"[\w.:/-]+").fullmatch  # as MCP servers name theirs
 _LONE_SURROGATE = re.compile(
     r"[\ud800-\udbff](?![\udc00-\udfff])|(?<![\ud800-\udbff])[\udc00-\udfff]"
 )
@@ -55,6 +57,10 @@ def tool_name(draft: Draft, facts: Facts) -> Changes:
         declared = declared_names(draft) if declared is None else declared
         if isinstance(name, str) and name in declared:
             continue  # this is a real tool, and tool-spec-name's business
+        if is_bare_history(draft.request) and isinstance(name, str) and _is_like_a_tool(name):
+            why = "left an invalid name, as it may be that of a tool which the request declares"
+            yield NotRepaired(call, why, is_listed=True)
+            continue
         valid = underscored(name)[:NAME_LENGTH] or "unnamed"
         call.update(name=unused(hashed, valid, declared) if valid in declared else valid)
         yield call, "made the name of a past tool call valid"
