@@ -112,6 +112,8 @@ def test_a_grown_history_keeps_its_prefix(request, later):
     prefix = blocks_of(sent)
     if prefix[-1][1] in ({"text": CONTINUE}, {"text": START}):
         prefix.pop()
+    while prefix and prefix[-1][0] == "system":  # it moves on if its reply is blank
+        prefix.pop()
     assert blocks_of(grown)[: len(prefix)] == prefix
     assert {**grown, "messages": None} == {**sent, "messages": None}
 

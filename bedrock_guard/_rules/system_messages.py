@@ -42,7 +42,7 @@ def system_position(draft: Draft, facts: Facts) -> Changes:
     waiting: Side = []
     for before, run, after in zip([[], *runs], runs, [*runs[1:], []], strict=False):
         if run[0].role == SYSTEM:
-            is_stranded = bool(after) and _has_lost_its_reply(draft, run[-1], after[0])
+            is_stranded = bool(before and after) and _has_lost_its_reply(draft, run[-1], after[0])
             # Once one is waiting, those after it go too, so that none overtakes another.
             if waiting or ((facts or is_stranded) and not _is_in_place(before, after)):
                 waiting += [turn for turn in run if not _is_cleared_by_the_user(turn)]
