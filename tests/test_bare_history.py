@@ -8,9 +8,12 @@ import bedrock_guard
 from bedrock_guard._cli import main
 
 from .cases.notation import NO_RESULT, A, S, U, ban, res, use
+from .support import needs_current_botocore
 
 SOUND = [U("q"), A(use("a")), U(res("a")), A("a")]
 MISPLACED = "messages.0: use the top-level 'system' parameter"
+NO_PREFILL = "This model does not support assistant message prefill"
+ORPHAN = '[tool output] {"toolUseId": "z", "content": ["ok"]}'
 NO_SYSTEM = "This model doesn't support system messages"
 # A history, its repair (None: the same), and an error to answer.
 CASES = {
@@ -19,6 +22,13 @@ CASES = {
     "a last call": ([*SOUND, U("q"), A(use("b"))], None, None),
     "one of two last calls": ([U("q"), A(use("a"), use("b")), U(res("a"))], None, None),
     "a last call and a blank": ([U("q"), A(use("a")), U("")], [U("q"), A(use("a"))], None),
+    "last calls in several messages": ([U("q"), A(use("a")), A(use("b")), A("t")], None, None),
+    "a last call, and a prefill error": ([U("q"), A(use("b"))], None, NO_PREFILL),
+    "a call and another's result": (
+        [U("q"), A(use("a")), U(res("z"))],
+        [U("q"), A(use("a")), U(res("a", NO_RESULT), ORPHAN)],
+        None,
+    ),
     "an interrupted call": (
         [U("q"), A(use("a")), U("stop"), A(use("b"))],
         [U("q"), A(use("a")), U(res("a", NO_RESULT), "stop"), A(use("b"))],
@@ -34,6 +44,7 @@ CASES = {
 }
 
 
+@needs_current_botocore
 @pytest.mark.parametrize("wrap", [lambda each: each, lambda each: {"messages": each}])
 @pytest.mark.parametrize("name", CASES)
 def test_repair_check_and_fix_agree(name, wrap, tmp_path, capsys):

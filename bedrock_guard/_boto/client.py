@@ -122,7 +122,7 @@ def _stream_to_wait_for(call: Call, is_async: bool) -> "Opening | None":
         return None
     try:
         from .streams import Opening, proxy_for
-    except ImportError as error:
+    except Exception as error:
         warn_once(f"streams are not watched: {error}")
         return None
     opening = Opening(call.result.reply.get(key))

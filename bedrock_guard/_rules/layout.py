@@ -111,6 +111,8 @@ def trailing_assistant(draft: Draft, facts: Facts) -> Changes:
     last = draft.last()
     if not last or last.role != ASSISTANT or prefill(draft) or is_in_a_loop(draft):
         return
+    if awaited_calls([last]):
+        return  # only their results may follow
     if facts != {PREFILL_WITH_TOOLS} or draft.tools.blocks:
         draft.add(last, USER, [Block("text", texts.CONTINUE, last.path)])
         yield last, "put a user message [continue] after the assistant's"

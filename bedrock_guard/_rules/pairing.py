@@ -222,9 +222,16 @@ def _is_losing_results(draft: Draft, unpaired: list[tuple[Side, Side]]) -> bool:
 def _calls_awaiting_approval(draft: Draft) -> list[Block]:
     """A stored history may end in calls that are still to be run. A request is being sent now."""
     turn = draft.last() if is_bare_history(draft.request) else None
-    while turn and not (turn.role == ASSISTANT or _says_something(turn)):
+    since: Side = []
+    while turn and turn.role != ASSISTANT:
+        since.append(turn)
         turn = draft.before(turn)
-    return turn.of("toolUse") if turn else []
+    calls: list[Block] = []
+    while turn and turn.role == ASSISTANT:
+        calls += turn.of("toolUse")
+        turn = draft.before(turn)
+    has_orphans = not {call.id for call in calls}.issuperset(ids(since, "toolResult"))
+    return [] if has_orphans or any(map(_says_something, since)) else calls
 
 
 def _says_something(turn: Turn) -> bool:
