@@ -71,5 +71,5 @@ def examine(request: Json, plan: Plan, error: str | None) -> tuple[Outcome, Unhe
     if error is None:
         return outcome, None
     healing = Healing(request, plan, outcome, may_resend=False)
-    answer = healing.answer(Error(str(error)))
+    answer = healing.next_request(Error(str(error)))
     return healing.outcome, answer if isinstance(answer, Unhealed) else None

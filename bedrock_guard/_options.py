@@ -87,7 +87,7 @@ def say_it_is_on(where: str, options: Options) -> None:
 say_once_it_is_on = cache(say_it_is_on)  # some programs make a client for each call
 
 
-def say_what_waits() -> None:
+def log_what_is_unsaid() -> None:
     lines, unsaid[:] = unsaid[:], []
     for line in lines:
         logging.getLogger("bedrock_guard").info(line)

@@ -58,7 +58,7 @@ def test_each_text_selects_its_rule(name, text, source):
         )
         plan = plan.knowing([Flag.LOOK_DEEP])
         healing = Healing(request, plan, repair_request(request, plan), may_resend=False)
-        healing.answer(Error(error))
+        healing.next_request(Error(error))
         return name in healing.outcome.counts
 
     with_the_fault = [request for rules, request in REQUESTS if name in rules.split()]

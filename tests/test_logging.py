@@ -256,7 +256,7 @@ def test_a_failure_while_healing_gives_bedrocks_error(
     operation, bedrock, client, reports, log, monkeypatch
 ):
     bedrock.reject_in_stream = True
-    monkeypatch.setattr(Healing, "answer", explode)
+    monkeypatch.setattr(Healing, "next_request", explode)
     with pytest.raises(ClientError, match="prefill"):
         send(client, {"modelId": SONNET_4_6, **req(U("q"), A("so"))}, operation)
     assert [record.levelname for record in log.records] == ["ERROR"]

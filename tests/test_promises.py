@@ -135,7 +135,7 @@ def test_unknown_blocks_roles_and_fields_pass_through(request, at):
 def test_every_models_rejections_are_answered_and_nothing_is_lost(request, model):
     healing = Healing(request, PLAN, engine.repair_request(request, PLAN), may_resend=False)
     while refusal := JUDGE.judge(model, on_wire(healing.outcome.request)):
-        answer = healing.answer(Error(refusal.message))
+        answer = healing.next_request(Error(refusal.message))
         if isinstance(answer, Unhealed):
             # Three replies of reasoning alone are a loop too, once the reasoning has to go.
             roles = [message["role"] for message in request["messages"][-3:]]

@@ -41,17 +41,17 @@ class Call:
         self.name = name  # of the operation
         counts_a_body = "input" in given and dig(given, "input", "invokeModel")
         self.operation = _COUNTING_A_BODY if counts_a_body else OPERATIONS[name]
-        self.given = given  # the caller's arguments
-        self.handed = given  # the copy of them that this attempt began with
+        self.callers_params = given  # as the caller passed them
+        self.attempt_params = given  # the copy of them that this attempt began with
         self.options = options
         self.client = client
-        self.is_deferred = False  # whether the repair waits for handlers on shorter event names
+        self.is_deferred = False  # whether the repair waits for handlers on less specific names
         # The arguments as the guard first saw them, after any earlier handlers.
-        self.params: Json | None = None
+        self.first_params: Json | None = None
         self.doubts: set[int] | None = None  # the scan's, if it has run
         # What to send, once there is anything to repair.
         self.healing: Healing | None = None
-        self.on_trial: list[Entry] = []  # expired facts, which this call may disprove
+        self.on_trial: list[Entry] = []  # expired lessons, which this call may disprove
         self.sends = 0
         self.result: Result  # of the latest attempt, and in the end what the caller gets
         self.http_request: Any = None  # the last that this attempt has sent
@@ -62,7 +62,7 @@ class Call:
 
     @property
     def model_id(self) -> str:
-        return model_id if isinstance(model_id := dig(self.params, "modelId"), str) else ""
+        return model_id if isinstance(model_id := dig(self.first_params, "modelId"), str) else ""
 
     @property
     def is_clean(self) -> bool:
@@ -77,11 +77,11 @@ class Call:
     def start_attempt(self) -> Json:
         """Arguments that handlers may add to, without that piling up from attempt to attempt."""
         self.http_request = self.opening = None
-        self.handed = _with_fresh_lists(self.given)
+        self.attempt_params = _with_fresh_lists(self.callers_params)
         if self.healing:
             with suppress(RecursionError):  # a value that holds itself, which botocore will name
-                self.handed = _deep_copy(self.given)
-        return dict(self.handed)
+                self.attempt_params = _deep_copy(self.callers_params)
+        return dict(self.attempt_params)
 
     def note_request_id(self) -> None:
         response = self.result.reply or getattr(self.result.error, "response", None)

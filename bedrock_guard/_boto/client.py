@@ -26,7 +26,7 @@ else:
 
 
 def guard_class(client_class: type) -> None:
-    """Tracers patch botocore's own base class. With a base of ours, neither removes the other."""
+    """Give a client's class a base of ours. Tracers patch botocore's, and we leave that be."""
     with LOCK:
         if not issubclass(client_class, _Guarded):
             base = _GuardedAsync if hasattr(client_class, "__aenter__") else _GuardedSync
@@ -46,18 +46,18 @@ class _Guarded(_Client):  # type: ignore[misc]
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        hook_of(self)  # now, so that a handler which is registered last from here on comes later
+        hook_of(self)  # not at the first call, so that its place among the handlers is fixed
 
 
 class _GuardedSync(_Guarded):
     def _make_api_call(self, operation_name: str, api_params: Json) -> Any:
-        send = super()._make_api_call
+        attempt = super()._make_api_call
         if not (call := _begin(self, operation_name, api_params)):
-            return send(operation_name, api_params)
+            return attempt(operation_name, api_params)
         while True:
             token = CALL.set(call)
             try:
-                reply = send(operation_name, call.start_attempt())
+                reply = attempt(operation_name, call.start_attempt())
                 call.result = Result(reply, None)
                 if opening := _stream_to_wait_for(call, is_async=False):
                     call.result = Result(reply, opening.read_ahead())
@@ -65,7 +65,7 @@ class _GuardedSync(_Guarded):
                 call.result = Result(None, error)
             finally:
                 CALL.reset(token)
-            if call.is_clean or not lazy.should_resend(call):
+            if call.is_clean or not lazy.finish_attempt(call):
                 break
         if call.healing:
             from . import log, replies
@@ -79,13 +79,13 @@ class _GuardedAsync(_Guarded):
     """The same steps, with the waiting done by the event loop."""
 
     async def _make_api_call(self, operation_name: str, api_params: Json) -> Any:
-        send = super()._make_api_call
+        attempt = super()._make_api_call
         if not (call := _begin(self, operation_name, api_params)):
-            return await send(operation_name, api_params)
+            return await attempt(operation_name, api_params)
         while True:
             token = CALL.set(call)
             try:
-                reply = await send(operation_name, call.start_attempt())
+                reply = await attempt(operation_name, call.start_attempt())
                 call.result = Result(reply, None)
                 if opening := _stream_to_wait_for(call, is_async=True):
                     call.result = Result(reply, await opening.read_ahead_async())
@@ -93,7 +93,7 @@ class _GuardedAsync(_Guarded):
                 call.result = Result(None, error)
             finally:
                 CALL.reset(token)
-            if call.is_clean or not await lazy.off_the_loop(lambda: lazy.should_resend(call)):
+            if call.is_clean or not await lazy.off_the_loop(lambda: lazy.finish_attempt(call)):
                 break
         if call.healing:
             from . import log, replies
@@ -112,7 +112,7 @@ def _begin(client: _Guarded, name: str, params: Json) -> Call | None:
     if hook.attached:
         options = hook.attached.over(options) if options else hook.attached
     if _options.unsaid:
-        _options.say_what_waits()
+        _options.log_what_is_unsaid()
     return Call(name, params, options, client) if options else None
 
 

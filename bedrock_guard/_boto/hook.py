@@ -27,7 +27,7 @@ class Hook:
         for name in OPERATIONS:
             events.register_last(f"{_EVENT}.{SERVICE}.{name}", repair)
             events.register_first(f"before-send.{SERVICE}.{name}", self._count)
-        # botocore runs a shorter name's handlers later, and a redactor there must still come first.
+        # Handlers on a shorter, less specific name run later. A redactor there must still be first.
         events.register_last(_EVENT, self._repair_late_async if is_async else self._repair_late)
 
     def _repair(self, params: Json, **_: Any) -> None:
@@ -78,12 +78,12 @@ class Hook:
 def _has_work(call: Call, params: Json) -> bool:
     if call.healing:
         return True
-    call.params = snapshot(params)
-    if lazy.is_known(call):
+    call.first_params = snapshot(params)
+    if lazy.has_lessons(call):
         return True
     if call.operation.is_body:
         return False
-    if (request := call.converse_request(call.params)) is None:
+    if (request := call.converse_request(call.first_params)) is None:
         return False
     if call.options.sets_rules:
         return True  # only the rules know what these ask for

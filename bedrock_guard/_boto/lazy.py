@@ -25,17 +25,17 @@ Value = TypeVar("Value")
 _is_loaded = False
 
 
-def is_known(call: Call) -> bool:
+def has_lessons(call: Call) -> bool:
     """Until `recovery` is loaded, nothing can have been learned."""
-    return _is_loaded and recovery.is_known(call)
+    return _is_loaded and recovery.has_lessons(call)
 
 
 def repair(call: Call, params: Json) -> None:
     _safely(call, lambda: recovery.repair(call, params))
 
 
-def should_resend(call: Call) -> bool:
-    return bool(_safely(call, lambda: recovery.should_resend(call)))
+def finish_attempt(call: Call) -> bool:
+    return bool(_safely(call, lambda: recovery.finish_attempt(call)))
 
 
 def should_wait(call: Call, is_blocking: bool) -> bool:
@@ -59,7 +59,7 @@ def _safely(call: Call, step: Callable[[], Value]) -> Value | None:
                 _is_loaded = True
         return step()
     except Exception as error:
-        call.params = call.healing = None
+        call.first_params = call.healing = None
         if _is_loaded:
             from . import log
 

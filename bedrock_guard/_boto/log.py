@@ -158,7 +158,7 @@ def _prefix(call: Call) -> str:
 
 def _metadata(call: Call) -> dict[str, str]:
     """The call's `requestMetadata`, which InvokeModel takes as JSON text."""
-    metadata: Any = dig(call.params, "requestMetadata")
+    metadata: Any = dig(call.first_params, "requestMetadata")
     try:
         return dict(json.loads(metadata) if isinstance(metadata, str) else metadata or {})
     except (TypeError, ValueError, RecursionError):

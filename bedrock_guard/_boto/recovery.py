@@ -26,7 +26,7 @@ from .call import Call, Result, snapshot
 _SOURCES = {"validationexception": Source.VALIDATION, "accessdeniedexception": Source.ACCESS}
 
 
-def is_known(call: Call) -> bool:
+def has_lessons(call: Call) -> bool:
     return not memory.is_empty() and memory.knows(_model_named(call))
 
 
@@ -42,8 +42,11 @@ def repair(call: Call, params: Json) -> None:
         params.update(repaired)
 
 
-def should_resend(call: Call) -> bool:
-    """Answer how an attempt ended. If that ends the call, `call.result` is for the caller."""
+def finish_attempt(call: Call) -> bool:
+    """Learn from a success, or prepare a resend, which `repair` then finds in `call.healing`.
+
+    Returns whether there is one. If not, `call.result` is what the caller gets.
+    """
     call.note_request_id()
     if call.result.error is None:
         _learn(call)
@@ -52,12 +55,12 @@ def should_resend(call: Call) -> bool:
         return False
     if call.result.reply:
         memory.note_rejection_in_a_stream(_model_named(call))
-    call.healing = call.healing or _unrepaired(call)
+    call.healing = call.healing or _start_healing(call)
     if not call.healing:
         return False
     if call.http_request:
         call.rejected_by.add(_model_sent_to(call).model_id)
-    answer = call.healing.answer(error)
+    answer = call.healing.next_request(error)
     if isinstance(answer, Unhealed):
         log.unhealed(call, answer)
         call.result = answer.error.result
@@ -80,20 +83,21 @@ def note_missed_error(call: Call, raised: Exception) -> None:
     if error := _rejection_in(call):
         memory.note_rejection_in_a_stream(_model_named(call))
         log.unhealed(call, Unhealed(error, Why.NOT_WAITED_FOR))
-        if call.options.only_reports and not call.is_reported and (healing := _unrepaired(call)):
+        if call.options.only_reports and not call.is_reported and (healing := _start_healing(call)):
             call.healing, call.rejected_by = healing, {call.model_id}
-            healing.answer(error)
+            healing.next_request(error)
             log.report(call)
 
 
-def _unrepaired(call: Call) -> Healing | None:
-    if (request := _request_in(call, call.params)) is None:
+def _start_healing(call: Call) -> Healing | None:
+    if (request := _request_in(call, call.first_params)) is None:
         return None
     return Healing(request, _plan_of(call), Outcome(request), not call.options.only_reports)
 
 
 def _first_repair(call: Call) -> Healing | None:
-    if (request := _request_in(call, call.params)) is None:
+    """The healing starts here, before any rejection, as it holds what the first send is."""
+    if (request := _request_in(call, call.first_params)) is None:
         return None
     plan, model, hints = _plan_of(call), _model_named(call), set[Hint]()
     if call.doubts is None:
@@ -146,7 +150,7 @@ def _learn(call: Call) -> None:
         elif call.rejected_by <= {model.model_id}:
             draft = open_draft(healing.request, healing.plan)
             memory.learn(model, _caller(call.client), draft, lessons_of(healing))
-    except Exception:  # the reply still needs its names back
+    except Exception:  # the call must go on, or its reply would keep the tools' aliases
         log.failure("could not remember a repair")
 
 
@@ -163,15 +167,10 @@ def _request_in(call: Call, params: Json | None) -> Json | None:
 
 
 def _params_to_send(call: Call, healing: Healing, params_of_resend: Json | None) -> Json:
-    """Earlier handlers have run again. What they have replaced, we take as it is now. What they
-    may have edited in place, we take as it was the first time, so that an edit counts once."""
-    first = call.params or {}
-    params, request, keys = first, healing.sending, call.operation.keys
-    if params_of_resend:
-        params = dict(params_of_resend)
-        for key in params.keys() & first.keys() & call.handed.keys():
-            if params[key] is call.handed[key] or call.handed[key] != call.given[key]:
-                params[key] = first[key]
+    """botocore's parameters, with the request that `healing` wants sent."""
+    first = call.first_params or {}
+    params = _each_edit_once(call, first, params_of_resend) if params_of_resend else first
+    request, keys = healing.sending, call.operation.keys
     if healing.is_sending_own:
         return params
     if params != first:
@@ -181,6 +180,20 @@ def _params_to_send(call: Call, healing: Healing, params_of_resend: Json | None)
     if call.operation.is_body:
         return with_value(params, keys, write_body(request, bytes))
     return with_value(params, keys, without(request, "modelId")) if keys else request
+
+
+def _each_edit_once(call: Call, first: Json, params: Json) -> Json:
+    """On a resend, the program's handlers have run again.
+
+    A value that they have replaced is taken as it is now, as it may hold a new token. One that they
+    edit in place was edited the first time too, so it is taken as it was then.
+    """
+    params = dict(params)
+    for key in params.keys() & first.keys() & call.attempt_params.keys():
+        is_same_object = params[key] is call.attempt_params[key]
+        if is_same_object or call.attempt_params[key] != call.callers_params[key]:
+            params[key] = first[key]
+    return params
 
 
 def _caller(client: Any) -> object:
@@ -197,7 +210,9 @@ def _caller(client: Any) -> object:
     if not may_use_a_token:
         with suppress(AttributeError, TypeError):  # None takes no weak reference
             credentials = client._get_credentials()
-            return id(credentials), weakref.ref(credentials)  # with ids first, none is compared
+            return id(credentials), weakref.ref(
+                credentials
+            )  # the id, so that `==` never asks the object
     return id(client), weakref.ref(client)
 
 

@@ -54,16 +54,16 @@ class Plan:
     def __init__(
         self,
         format: Format,
-        options: Mapping[str, str],
+        chosen: Mapping[str, str],
         is_offline: bool,
         hints: frozenset[Hint] = frozenset(),
     ) -> None:
         self.format = format
-        self.options = options
+        self.chosen = chosen  # the timings that the user has set, by rule
         self.is_offline = is_offline
         self.hints = hints
         self.timings = {
-            rule.name: options.get(rule.name, usual)
+            rule.name: chosen.get(rule.name, usual)
             for rule in RULES.values()
             if (usual := rule.timing_in(format))
         }
@@ -79,18 +79,17 @@ class Plan:
         return _knowing(self, frozenset(hints))
 
     def turning_on(self, name: str) -> "Plan":
-        return Plan(
-            self.format, {**self.options, name: "on-rejection"}, self.is_offline, self.hints
-        )
+        return Plan(self.format, {**self.chosen, name: "on-rejection"}, self.is_offline, self.hints)
 
     def _steps(self) -> Iterable[Step]:
         called_for = self._rules_called_for()
         for name, timing in self.timings.items():
             rule = RULES[name]
-            assumed = self._assumed(rule) if timing == "always" else None
-            if timing == "off" or (assumed is None and name not in called_for):
+            is_always = timing == "always" and not self._waits(rule)
+            if timing == "off" or not (is_always or name in called_for):
                 continue
-            facts = frozenset({*called_for.get(name, ()), *(assumed or ())} - {None})
+            assumed = self._assumed(rule) if is_always else ()
+            facts = frozenset({*called_for.get(name, ()), *assumed} - {None})
             # The scan knows the faults of the rules that need no rejection. After one, it may not.
             is_scanned_for = rule.is_general or rule.timing_in(self.format) == "always"
             yield Step(rule, facts, is_scanned_for and name not in called_for)
@@ -107,20 +106,25 @@ class Plan:
                     found.setdefault(name, set()).update(facts)
         return found
 
-    def _assumed(self, rule: Rule) -> tuple[Any, ...] | None:
-        """The facts that an "always" rule runs with, or None if it waits for a rejection."""
-        if HoldBack(rule.name) in self.hints:
-            return None
-        is_careful = Flag.DROPS_BLOCKS in self.hints and rule.name not in self.options
-        if is_careful and rule.name in _MAY_BE_NEEDLESS:
-            # What it assumes is the part that may be needless. With none, that is all of it.
-            return () if rule.assumes else None
-        return () if rule.is_general and self.format.is_anthropic else rule.assumes or ()
+    def _waits(self, rule: Rule) -> bool:
+        """Whether a rule whose timing is "always" must wait for a rejection all the same."""
+        # With no facts to assume, all that it does may be needless.
+        return HoldBack(rule.name) in self.hints or (self._is_risky(rule) and not rule.assumes)
+
+    def _assumed(self, rule: Rule) -> tuple[Any, ...]:
+        """The facts that a rule takes for granted under "always"."""
+        is_on_a_body = rule.is_general and self.format.is_anthropic
+        return () if is_on_a_body or self._is_risky(rule) else rule.assumes or ()
+
+    def _is_risky(self, rule: Rule) -> bool:
+        """Whether a needless change by it would silently cost this request its reasoning."""
+        is_by_default = rule.name in _MAY_BE_NEEDLESS and rule.name not in self.chosen
+        return is_by_default and Flag.DROPS_BLOCKS in self.hints
 
 
 @lru_cache(maxsize=256)
 def _knowing(plan: Plan, hints: frozenset[Hint]) -> Plan:
-    return Plan(plan.format, plan.options, plan.is_offline, plan.hints | hints) if hints else plan
+    return Plan(plan.format, plan.chosen, plan.is_offline, plan.hints | hints) if hints else plan
 
 
 def checked_timing(name: str, timing: str) -> Timing:

@@ -100,7 +100,7 @@ def repair_scanned(request: Json, plan: Plan, view: object, doubts: set[int]) ->
 
 
 def open_draft(request: Json, plan: Plan) -> Draft:
-    """For reading a request that no rule has changed."""
+    """For reading a request as it stands, with no rule run on it."""
     return new_draft(request, plan, *plan.format.scan(request, plan.looks_deep))
 
 
@@ -114,21 +114,27 @@ def _run(
     draft: Draft, plan: Plan, steps: Iterable[Step], changes: list[Change], is_sound: bool = False
 ) -> bool:
     """Returns whether a new scan has found the draft sound, which spares most general rules."""
-    many = 8 + draft.length // 8
-    for rule, facts, draft.sees_only_open in steps:
-        # A rule for rare blocks goes by those. A new scan misses a cache point left on nothing.
+    worth_a_scan = 8 + draft.length // 8  # changes; after so many, it is cheaper than the rules
+    for rule, facts, sees_only_open in steps:
+        # A rule with `kinds` runs even on a sound draft, as writing one hides a stray cache point.
         has_no_work = draft.kinds.isdisjoint(rule.kinds) if rule.kinds else is_sound
-        if has_no_work and draft.sees_only_open:
+        if has_no_work and sees_only_open:
             continue
+        draft.sees_only_open = sees_only_open
         count = 0
         for made in rule.fix(draft, facts):
             # Each pass of the general rules finds again what they leave.
             if not (isinstance(made, NotRepaired) and (rule.name, made) in changes):
                 changes.append((rule.name, made))
                 count += 1
-        if count:  # after many changes, a new scan costs less than the rules that are left
-            is_sound = count > many and not plan.format.scan(draft.finish(), plan.looks_deep)[1]
+        if count:
+            is_sound = count > worth_a_scan and _scans_clean(draft, plan)
     return is_sound
+
+
+def _scans_clean(draft: Draft, plan: Plan) -> bool:
+    _, doubts = plan.format.scan(draft.finish(), plan.looks_deep)
+    return not doubts
 
 
 def _check_citations(draft: Draft, changes: list[Change]) -> None:

@@ -30,7 +30,9 @@ def _repairs_were_in_the_way(healing: Healing) -> Lesson:
     draft = open_draft(healing.request, healing.plan)
     signed = (block.message for _, block in draft.find("reasoningContent"))
     shared = max(signed, default=draft.length - 1) + 1
-    return Lesson(None, frozenset(map(HoldBack, healing.first.counts)), Scope.CONVERSATION, shared)
+    return Lesson(
+        None, frozenset(map(HoldBack, healing.first_outcome.counts)), Scope.CONVERSATION, shared
+    )
 
 
 def _as_far_as_shown(lesson: Lesson, healing: Healing) -> Lesson | None:
@@ -46,7 +48,7 @@ def _as_far_as_shown(lesson: Lesson, healing: Healing) -> Lesson | None:
     def start_of(request: Json) -> object:
         return healing.plan.format.preamble(request), request["messages"][: lesson.shared_messages]
 
-    if lesson.shared_messages is None or start_of(healing.first.request) == start_of(
+    if lesson.shared_messages is None or start_of(healing.first_outcome.request) == start_of(
         healing.request
     ):
         return lesson

@@ -18,8 +18,8 @@ from .._shared import LOCK, Recent
 from .._switch import CLEARERS
 from .search import Lesson
 
-# A fact about a model reaches many callers, and one passing error can teach it. So it lasts only a
-# moment at first, and longer each time that it is learned again at once.
+# A lesson about a model reaches many callers, and one passing error can teach it. So it lasts only
+# a moment at first. Once expired it is "on trial": if it is learned again, it lasts longer.
 FIRST_SECONDS, GROWTH, MOST_SECONDS = 5, 4, 600
 IDLE_SECONDS = 3600  # from when a conversation or an attachment was last seen
 MAX_ENTRIES = 3 * 8192  # a conversation takes up to three
@@ -37,25 +37,26 @@ class Model(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A lesson as it is kept. With no hints, it only says that a dearer key is worth making."""
+    """A lesson as it is kept. One with no hints only marks that a slower look-up may hit."""
 
-    subject: Any  # what a request must match beyond the key, such as a caller or a fingerprint
+    applies_to: Any  # what a request must match beyond the key, such as a caller or a fingerprint
     hints: frozenset[Hint]
     expires: float
-    seconds: float = 0  # how long a fact about a model was given
+    seconds: float = 0  # how long a lesson about a model was given
 
     @property
     def kept_until(self) -> float:
-        """A fact about a model is kept on trial for a while, in case it is learned again."""
+        """A lesson about a model is kept on trial for a while, in case it is learned again."""
         return self.expires + (MOST_SECONDS if self.seconds else 0)
 
 
-# Each key is cheap to make from a request, or is made only if a cheaper one has entries:
-#   model                           its facts, and which other scopes have any
+# Each key is cheap to make from a request, or is made only if a cheaper one has entries. A
+# glimpse is a hash of a little of one message, and a digest is a hash of whole messages.
+#   model                           its lessons, and which other scopes have any
 #   (model, ATTACHMENT, size)       attachments of one size
 #   (model, glimpse)                the lengths of conversations whose first messages look alike
 #   (model, glimpse, length, end)   that one of those also ends alike
-#   (model, digest)                 one conversation's facts
+#   (model, digest)                 one conversation's lessons
 #   (model, "streams")              that a stream has opened with a rejection
 _table: Recent[Hashable, tuple[Entry, ...]] = Recent(MAX_ENTRIES, len)
 CLEARERS.append(_table.clear)
@@ -74,11 +75,11 @@ def recall(model: Model, caller: object, draft: Draft) -> tuple[set[Hint], list[
     hints: set[Hint] = set()
     on_trial, betas, now = [], _betas(draft), clock()
     for entry in _entries(model):
-        if entry.subject is Scope.CONVERSATION:
+        if entry.applies_to is Scope.CONVERSATION:
             hints.update(_recall_conversation(model, draft))
-        elif entry.subject is Scope.ATTACHMENT:
+        elif entry.applies_to is Scope.ATTACHMENT:
             hints.update(_recall_attachments(model, draft))
-        elif entry.subject in ((betas, None), (betas, caller)):
+        elif entry.applies_to in ((betas, None), (betas, caller)):
             if entry.expires > now:
                 hints.update(entry.hints)
             else:
@@ -146,8 +147,8 @@ def _keep_conversation(
 def _recall_attachments(model: Model, draft: Draft) -> Iterator[Hint]:
     for _, block in draft.find(*ATTACHMENTS):
         for entry in _entries((model, Scope.ATTACHMENT, size_in_fingerprint(block))):
-            if entry.subject == fingerprint(block):
-                _keep_attachment(model, entry.subject, entry.hints)
+            if entry.applies_to == fingerprint(block):
+                _keep_attachment(model, entry.applies_to, entry.hints)
                 yield from entry.hints
 
 
@@ -156,27 +157,29 @@ def _keep_attachment(model: Model, mark: Fingerprint, hints: frozenset[Hint]) ->
     _keep_while_in_use(model, Scope.ATTACHMENT)
 
 
-def _keep_briefly(model: Model, subject: object, hints: frozenset[Hint]) -> None:
+def _keep_briefly(model: Model, applies_to: object, hints: frozenset[Hint]) -> None:
     with LOCK:
         seconds: float = FIRST_SECONDS
         for old in _entries(model):
-            if (old.subject, old.hints) == (subject, hints):
+            if (old.applies_to, old.hints) == (applies_to, hints):
                 if old.expires > clock():
                     return  # a call that ran beside this one has just learned it
                 seconds = min(GROWTH * old.seconds, MOST_SECONDS)
-        _put(model, Entry(subject, hints, clock() + seconds, seconds))
+        _put(model, Entry(applies_to, hints, clock() + seconds, seconds))
 
 
 def _keep_while_in_use(
-    key: Hashable, subject: Any = None, hints: frozenset[Hint] = frozenset()
+    key: Hashable, applies_to: Any = None, hints: frozenset[Hint] = frozenset()
 ) -> None:
-    _put(key, Entry(subject, hints, clock() + IDLE_SECONDS))
+    _put(key, Entry(applies_to, hints, clock() + IDLE_SECONDS))
 
 
 def _put(key: Hashable, new: Entry) -> None:
     with LOCK:
         kept = [
-            old for old in _entries(key) if (old.subject, old.hints) != (new.subject, new.hints)
+            old
+            for old in _entries(key)
+            if (old.applies_to, old.hints) != (new.applies_to, new.hints)
         ]
         _table.put(key, (*kept, new)[-MAX_ENTRIES_TO_A_KEY:])
 

@@ -9,7 +9,7 @@ from .._engine.run import Outcome, open_draft, repair_request
 from .._request.blocks import Malformed
 from .._request.draft import Draft
 from .._request.values import Json, texts_in, without
-from .._rules.errors import ANY_ERROR, Error, Rejection, Source, is_held
+from .._rules.errors import ANY_ERROR, Error, Rejection, Source, appears_in
 from .._rules.order import RULES
 from .._rules.rule import Rule, Scope
 from .._switch import RULES_VARIABLE
@@ -87,7 +87,7 @@ class Search:
     def __init__(self, request: Json, plan: Plan, sent: list[Json]) -> None:
         self.request = request
         self.plan = plan
-        self.sent = sent  # no request is sent twice
+        self.sent = sent  # no candidate may equal one of these
         # For each error seen: the candidates still to try, and the lessons of the one in use.
         self.untried: dict[ErrorKey, Iterator[Candidate]] = {}
         self.in_use: dict[ErrorKey, tuple[Lesson, ...]] = {}
@@ -131,13 +131,13 @@ class Search:
             for rule in map(RULES.__getitem__, self.plan.timings)
             for wording in rule.errors
             if wording != ANY_ERROR or error.may_be_about_form
-            if (captured := error.match(wording)) is not None and not is_held(wording, quoted)
+            if (captured := error.match(wording)) is not None and not appears_in(wording, quoted)
         ]
 
     def _candidates(
         self, plan: Plan, key: ErrorKey, error: Error, matches: list[Match]
     ) -> Iterator[Candidate]:
-        """Each answer in place of the one before it, so that a success shows what was needed."""
+        """One lesson at a time, so that a success shows which was needed. Last, all together."""
         tried = []
         for lesson in self._lessons_for(plan, key, error, matches):
             candidate = self.candidate(plan, key, (lesson,))
@@ -165,7 +165,7 @@ class Search:
             if rule.name in plan.rules_off:
                 continue
             earlier = [run.fact for run in runs if run.rule == rule.name]
-            may_be_echo = is_held(wording, texts_in(self.request.get("messages")))
+            may_be_echo = appears_in(wording, texts_in(self.request.get("messages")))
             for answer in rule.answers(wording, Rejection(error, captured, sent, earlier)):
                 scope = answer.scope
                 if may_be_echo:  # a chat that quotes its error is cured, but speaks only for itself

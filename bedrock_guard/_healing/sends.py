@@ -26,7 +26,7 @@ class Healing:
         """`may_resend` is false in report mode and offline, which only ask what would come next."""
         self.request = request  # the caller's own
         self.plan = plan
-        self.first = first  # the repair that the first send had
+        self.first_outcome = first  # the repair that the first send had
         self.outcome = first  # the latest repair
         self.own_error: Error | None = None  # once the caller's own request has failed
         self.has_guessed = False  # whether it met unknown words, or used the plain form
@@ -47,7 +47,7 @@ class Healing:
     def has_resent(self) -> bool:
         return len(self._sent) > 1
 
-    def answer(self, error: Error) -> Json | Unhealed:
+    def next_request(self, error: Error) -> Json | Unhealed:
         """The request to send next, or why there is none."""
         try:
             if self._sends is None:
@@ -82,6 +82,9 @@ class Healing:
         return Unhealed(self.own_error or error, Why.NO_SAFE_REPAIR)
 
     def _answer_bedrock(self, error: Error) -> Sends:
+        """For each error, send the candidate of a rule that knows it. If there is none, send the
+        same request again, then the caller's own, and then the plain form, each where it may help.
+        """
         before_plain_form: Unhealed | None = None
         while True:
             key, found = self.search.find(error)
@@ -91,7 +94,7 @@ class Healing:
                     error = yield self.outcome.request
                     continue
             if self._should_try_own(found):
-                self.own_error = yield self.request
+                self.own_error = yield self.request  # if that fails too, carry on with `found`
             if isinstance(found, Unhealed):
                 if not (candidate := self._plain_form(found)):
                     # Unknown words about the plain form mean less to the caller than the first.
@@ -102,7 +105,8 @@ class Healing:
             if len(self._sent) > MAX_RESENDS:
                 return Unhealed(error, Why.OUT_OF_RESENDS)
             latest = yield self._use(key, found)
-            if latest.source is not Source.BOTOCORE:  # or else the candidate never left
+            # If botocore refused the candidate, it is still the earlier error that needs an answer.
+            if latest.source is not Source.BOTOCORE:
                 error = latest
 
     def _use(self, key: ErrorKey, candidate: Candidate) -> Json:
@@ -111,7 +115,7 @@ class Healing:
         return self.outcome.request
 
     def _look_deep(self) -> Candidate | None:
-        """For values that storage leaves, which a clean call is spared the search for."""
+        """botocore has refused the request. Scan it for stored values, such as a Decimal."""
         outcome = repair_request(self.request, self.plan.knowing([Flag.LOOK_DEEP]))
         lesson = Lesson(None, frozenset([Flag.LOOK_DEEP]), Scope.CALLER)
         # Not by equality, as Decimal(3) == 3.
@@ -122,7 +126,7 @@ class Healing:
         if self.own_error or not self._may_resend:
             return False
         # AWS's API model says nothing about the inside of an InvokeModel body.
-        repaired = () if self.plan.format.is_anthropic else self.first.counts
+        repaired = () if self.plan.format.is_anthropic else self.first_outcome.counts
         if any(RULES[name].is_forbidden for name in repaired):
             return False
         if len(self._sent) >= MAX_RESENDS:

@@ -137,7 +137,7 @@ class Rejection(NamedTuple):
         return next(filter(None, holding), [])
 
 
-def is_held(wording: str, texts: Iterable[str]) -> bool:
+def appears_in(wording: str, texts: Iterable[str]) -> bool:
     """Whether one of these texts has the words of this wording."""
     words = _longest_literal(wording)
     return bool(words) and any(words in _plain(text).lower() for text in texts)

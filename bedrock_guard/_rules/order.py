@@ -1,4 +1,4 @@
-"""The order of the subjects. Within one, rules run in the order in which they are written.
+"""The order of the modules. Within one, rules run in the order in which they are written.
 
 The general rules run first, and then the model-specific ones. Where several rules answer one
 error, they are tried in the same order.
@@ -28,7 +28,7 @@ from . import (
 )
 from .rule import DECLARED
 
-_SUBJECTS = (
+_MODULES = (
     # First make every block readable, and settle which tools there are.
     extra_fields,
     stored_values,
@@ -53,7 +53,7 @@ _SUBJECTS = (
     streams,
     plain_form,
 )
-_ORDER = [module.__name__ for module in _SUBJECTS]
+_ORDER = [module.__name__ for module in _MODULES]
 RULES = {
     rule.name: rule
     for rule in sorted(

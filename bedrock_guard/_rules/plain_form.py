@@ -1,4 +1,4 @@
-"""The last resort, for an error in words that no rule knows. It is made of the other rules."""
+"""The last resort, for an error that no rule can answer. It is made of the other rules."""
 
 import re
 from collections.abc import Hashable

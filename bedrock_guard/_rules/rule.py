@@ -67,6 +67,7 @@ PLAIN = "the plain form"
 RUN = Answer()  # with no new fact
 # The answers to one wording, in the order to try them. A bare fact stands for Answer((fact,)).
 Answers = Iterable[Answer | Hashable]
+# What a rule lists for a wording: its answers, or a function that reads them from the rejection.
 Reading = list[Answer | Hashable] | Callable[[Rejection], Answers]
 
 

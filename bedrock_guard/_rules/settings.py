@@ -153,7 +153,7 @@ _NOT_BOTH = "`temperature` and `top_p` cannot both be specified"
     "on-rejection",
     assumes=None,
     errors={
-        _NOT_BOTH: [_NOT_BOTH],
+        _NOT_BOTH: [_NOT_BOTH],  # the wording is its own fact
         # The default of 1 is still taken.
         "`temperature` is deprecated for this model": _row("temperature", _not_one, _any_value),
         "`top_p` is deprecated for this model": _row("topP"),
