@@ -5,6 +5,7 @@ from collections.abc import Generator
 from .._engine.plan import Flag, Plan, Run
 from .._engine.run import Outcome, open_draft, repair_request
 from .._request.blocks import Malformed
+from .._request.history import is_bare_history
 from .._request.values import Json
 from .._rules.errors import Error, Source
 from .._rules.order import RULES
@@ -163,7 +164,9 @@ class Healing:
             return []
         if self.plan.is_offline:
             # A known error may be about the caller's own request, and cured already.
-            if not found.is_unknown and self.outcome.has_changes:
+            # In a bare history, it may be about a call that has been left waiting.
+            may_be_settled = self.outcome.has_changes or is_bare_history(self.request)
+            if may_be_settled and not found.is_unknown:
                 return []
         elif not self._may_resend:
             return []
