@@ -11,7 +11,7 @@ from bedrock_guard._healing.sends import Healing
 
 from .anthropic_notation import each_format, in_either_format
 from .cases import CASES
-from .cases.notation import CLAUDE, PLAIN, SONNET_4_6, A, U, img, req, res, use
+from .cases.notation import CLAUDE, DEEPSEEK, PLAIN, SONNET_4_6, A, U, img, req, res, use
 from .support import IS_CURRENT, new_client, on_wire, python, send
 
 STUCK = {"modelId": PLAIN, **req(U("q"), A("", use("a", "f!")), U(res("a")))}
@@ -190,6 +190,12 @@ def test_one_warning_says_why_a_rejection_stays(
     assert warning.guard_metadata == metadata.get("requestMetadata", {})
     assert bedrock.requests[-1].request_id in warning.getMessage()
     assert "secret" not in log.text.lower()
+
+
+def test_an_upload_that_stays_beside_a_tools_image_names_its_rule(client, reports, log):
+    with pytest.raises(ClientError):
+        client.converse(modelId=DEEPSEEK, **req(U("q", img()), A(use("a")), U(res("a", img()))))
+    assert log.records[0].guard_reason == "rule-off"
 
 
 def test_a_rejected_token_count_is_no_warning(bedrock, client, reports, log):

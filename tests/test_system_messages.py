@@ -9,7 +9,7 @@ from bedrock_guard.testing import MockBedrock
 
 from . import anthropic_notation as a
 from .cases.notation import PLAIN, A, S, U, allow, ban, req, res, spec, use
-from .histories import requests
+from .histories import is_left_to_fail, requests
 from .support import errors_of, needs_current_botocore, on_wire
 
 pytestmark = needs_current_botocore
@@ -122,7 +122,7 @@ JUDGE.define_model("m", rejects=["system-position"])
 def test_no_repair_strands_one_and_none_changes_its_role(request):
     """Each history gets a system message wherever one may stand."""
     spoken = [each for each in request["messages"] if each["role"] != "system"]
-    assume(spoken)
+    assume(spoken and not is_left_to_fail(spoken))
     placed = []
     for message, following in zip(spoken, [*spoken[1:], A()], strict=True):
         is_a_place = (message["role"], following["role"]) == ("user", "assistant")

@@ -181,8 +181,10 @@ class Search:
 
     def _draft_sent(self, plan: Plan) -> Draft:
         """The rejected request, for the rules to read."""
-        outcome = repair_request(self.request, plan.knowing(self.hints()))
-        return outcome.draft or open_draft(self.request, plan)
+        outcome = repair_request(self.request, self.plan.knowing(self.hints()))
+        sent = outcome.draft or open_draft(self.request, plan)
+        sent.rules_off = plan.rules_off  # which may try out a rule that was off when it was sent
+        return sent
 
     def lessons_in_use(self, but_for: ErrorKey = None) -> list[Lesson]:
         return [lesson for key, used in self.in_use.items() if key != but_for for lesson in used]
