@@ -3,6 +3,7 @@
 import json
 from decimal import Decimal
 from functools import cache
+from unittest import mock
 
 import pytest
 from botocore.validate import ParamValidator
@@ -185,3 +186,14 @@ def test_a_gap_in_the_scan_does_not_disable_a_rule(bedrock, client, monkeypatch)
     monkeypatch.setattr("bedrock_guard._request.scan._scan_messages", lambda *_: None)
     client.converse(modelId="m", messages=[U("q"), A("", "a"), U("q")])
     assert bedrock.requests[-1].request == req(U("q"), A("a"), U("q"))
+
+
+@pytest.mark.parametrize("error", [None, "User messages cannot contain reasoning content"])
+@given(requests())
+def test_a_second_scan_spares_no_rule_that_had_work(error, request_):
+    """Only many changes bring one on, so the history gets many blanks and thoughts."""
+    many = [U("q", *[""] * 20), A(*[R()] * 20, "a")]
+    request = {**request_, "messages": [*many, *request_["messages"]]}
+    with mock.patch("bedrock_guard._engine.run._finished_if_sound", return_value=None):
+        thorough = bedrock_guard.repair(request, error=error)
+    assert bedrock_guard.repair(request, error=error) == thorough

@@ -82,16 +82,16 @@ def repair_scanned(request: Json, plan: Plan, view: object, doubts: set[int]) ->
         draft = new_draft(request, plan, view, doubts)
         if drops_stale_blocks(draft):
             plan = plan.knowing([Flag.DROPS_BLOCKS])
-        _run(draft, plan, plan.general, changes)
+        sound = _run(draft, plan, plan.general, changes, None)
         for step in plan.model_specific:
             count = len(changes)
-            is_sound = _run(draft, plan, [step], changes)
+            sound = _run(draft, plan, [step], changes, sound)
             if len(changes) > count:
-                _run(draft, plan, plan.general, changes, is_sound)
+                sound = _run(draft, plan, plan.general, changes, sound)
         if changes and draft.citable:
             _check_citations(draft, changes)
         draft.sees_only_open = False
-        return Outcome(draft.finish() if changes else request, draft, changes)
+        return Outcome((sound or draft.finish()) if changes else request, draft, changes)
     except Unrepairable as found:
         rule, path, why = found.args
         return Outcome(request, None, [(rule, NotRepaired(path, f"not repaired: {why}"))])
@@ -111,13 +111,16 @@ def new_draft(request: Json, plan: Plan, view: object, doubts: set[int]) -> Draf
 
 
 def _run(
-    draft: Draft, plan: Plan, steps: Iterable[Step], changes: list[Change], is_sound: bool = False
-) -> bool:
-    """Returns whether a new scan has found the draft sound, which spares most general rules."""
+    draft: Draft, plan: Plan, steps: Iterable[Step], changes: list[Change], sound: Json | None
+) -> Json | None:
+    """`sound` is the finished draft, for as long as a new scan has found no doubt in it.
+
+    That spares most general rules. It is returned as these steps leave it.
+    """
     worth_a_scan = 8 + draft.length // 8  # changes; after so many, it is cheaper than the rules
     for rule, facts, sees_only_open in steps:
         # A rule with `kinds` runs even on a sound draft, as writing one hides a stray cache point.
-        has_no_work = draft.kinds.isdisjoint(rule.kinds) if rule.kinds else is_sound
+        has_no_work = draft.kinds.isdisjoint(rule.kinds) if rule.kinds else sound
         if has_no_work and sees_only_open:
             continue
         draft.sees_only_open = sees_only_open
@@ -128,13 +131,13 @@ def _run(
                 changes.append((rule.name, made))
                 count += 1
         if count:
-            is_sound = count > worth_a_scan and _scans_clean(draft, plan)
-    return is_sound
+            sound = _finished_if_sound(draft, plan) if count > worth_a_scan else None
+    return sound
 
 
-def _scans_clean(draft: Draft, plan: Plan) -> bool:
-    _, doubts = plan.format.scan(draft.finish(), plan.looks_deep)
-    return not doubts
+def _finished_if_sound(draft: Draft, plan: Plan) -> Json | None:
+    _, doubts = plan.format.scan(finished := draft.finish(), plan.looks_deep)
+    return None if doubts else finished
 
 
 def _check_citations(draft: Draft, changes: list[Change]) -> None:
