@@ -98,7 +98,7 @@ def _converse(request: Any, is_logged: bool = False) -> Json:
         turns = _turns(request, CONVERSE)
     except Malformed as error:
         raise _not_converse(f"{error} has another shape") from None
-    contents = [turn.source["content"] for turn in turns if turn.role in SPEAKERS]
+    contents = [turn.source["content"] for turn in turns if turn.index >= 0]
     if contents and "modelId" not in request and all(isinstance(each, str) for each in contents):
         raise _not_converse("messages.0.content is a string, and so is all other content")
     for turn in turns:
