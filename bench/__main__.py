@@ -43,7 +43,7 @@ def header(*cells):
 
 
 def duration(seconds):
-    return f"{seconds * 1e6:.3g} µs" if seconds < 9.99e-4 else f"{seconds * 1e3:,.1f} ms"
+    return f"{seconds * 1e6:.3g} µs" if abs(seconds) < 9.99e-4 else f"{seconds * 1e3:,.1f} ms"
 
 
 def share(name, *requests, rejects=(), teacher=None, operation="converse"):
