@@ -110,9 +110,9 @@ def test_a_grown_history_keeps_its_prefix(request, later):
     sent = outgoing(request)
     grown = outgoing({**request, "messages": request["messages"] + later})
     prefix = blocks_of(sent)
-    if prefix[-1][1] in ({"text": CONTINUE}, {"text": START}):
-        prefix.pop()
-    while prefix and prefix[-1][0] == "system":  # it moves on if its reply is blank
+    placeholders = [("user", {"text": text}) for text in (CONTINUE, START)]
+    # A system message at the end moves on if its reply is blank.
+    while prefix and (prefix[-1] in placeholders or prefix[-1][0] == "system"):
         prefix.pop()
     assert blocks_of(grown)[: len(prefix)] == prefix
     assert {**grown, "messages": None} == {**sent, "messages": None}
