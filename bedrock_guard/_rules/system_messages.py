@@ -42,9 +42,11 @@ def system_position(draft: Draft, facts: Facts) -> Changes:
     waiting: Side = []
     for before, run, after in zip([[], *runs], runs, [*runs[1:], []], strict=False):
         if run[0].role == SYSTEM:
-            is_stranded = bool(before and after) and _has_lost_its_reply(draft, run[-1], after[0])
+            follows_input = _is_input(before)
+            is_in_place = follows_input and (not after or after[0].role == ASSISTANT)
+            is_stranded = follows_input and _has_lost_its_reply(draft, run[-1], after)
             # Once one is waiting, those after it go too, so that none overtakes another.
-            if waiting or ((facts or is_stranded) and not _is_in_place(before, after)):
+            if waiting or ((facts or is_stranded) and not is_in_place):
                 waiting += [turn for turn in run if not _is_cleared_by_the_user(turn)]
                 for turn in filter(_is_cleared_by_the_user, run if is_stranded else ()):
                     draft.drop(turn)
@@ -54,9 +56,8 @@ def system_position(draft: Draft, facts: Facts) -> Changes:
             waiting = []
 
 
-def _is_in_place(before: Side, after: Side) -> bool:
-    follows_input = bool(before) and (before[-1].role == USER or _ends_in_a_result(before[-1]))
-    return follows_input and (not after or after[0].role == ASSISTANT)
+def _is_input(run: Side) -> bool:
+    return bool(run) and (run[-1].role == USER or _ends_in_a_result(run[-1]))
 
 
 def _ends_in_a_result(reply: Turn) -> bool:
@@ -65,8 +66,8 @@ def _ends_in_a_result(reply: Turn) -> bool:
     return bool(kinds) and str(kinds[-1]).lower().endswith("result")
 
 
-def _has_lost_its_reply(draft: Draft, message: Turn, following: Turn) -> bool:
-    between = range(message.index + 1, following.index)
+def _has_lost_its_reply(draft: Draft, message: Turn, after: Side) -> bool:
+    between = range(message.index + 1, after[0].index if after else 0)
     return ASSISTANT in map(draft.role_at, between)
 
 

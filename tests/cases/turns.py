@@ -212,6 +212,12 @@ CASES = [
         req(U("q"), S(ban()), system=["s", "one"], tools=[spec()]),
     ),
     Case(
+        "misplaced system message before a blank reply",
+        "empty-message",
+        req(U("a"), A("b"), S("one"), A(), U("c")),
+        req(U("a"), A("b"), S("one"), U("c")),
+    ),
+    Case(
         "system message before a blank reply",
         "blank-text empty-message system-position",
         req(U("a"), S("one"), A(""), U("b"), A("c"), S("two"), U("d")),
