@@ -210,9 +210,8 @@ def _caller(client: Any) -> object:
     if not may_use_a_token:
         with suppress(AttributeError, TypeError):  # None takes no weak reference
             credentials = client._get_credentials()
-            return id(credentials), weakref.ref(
-                credentials
-            )  # the id, so that `==` never asks the object
+            # The id comes first, so that `==` never asks the object.
+            return id(credentials), weakref.ref(credentials)
     return id(client), weakref.ref(client)
 
 

@@ -92,9 +92,11 @@ def subjects_to_try(error: Error, request: Json, is_known: bool) -> list[set[str
 
     A known error has rules of its own, and what they have left alone must stay as it is.
     """
+    if not error.may_be_about_form:
+        return []
     words = error.own_words(texts_in(request))
     points_at_history = re.search(_HISTORY, words) or (error.is_relayed and not is_known)
-    if not (error.may_be_about_form and points_at_history):
+    if not points_at_history:
         return []
     if is_known:
         return [{_HISTORY}]

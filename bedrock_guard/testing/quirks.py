@@ -133,6 +133,13 @@ def _has_field(key: str) -> Callable[[Json], bool]:
     return lambda request: key in _extra(request)
 
 
+def _strict_schema_has(keyword: str) -> Callable[[Json], bool]:
+    return lambda request: any(
+        spec.get("strict") and f'"{keyword}"' in json.dumps(spec["inputSchema"])
+        for spec in bodies(tools(request), "toolSpec")
+    )
+
+
 def _thinking(request: Json) -> bool:
     settings = (_extra(request).get(name) for name in ("thinking", "reasoning_config"))
     return any(isinstance(each, dict) and each.get("type") == "enabled" for each in settings)
@@ -531,18 +538,12 @@ _quirk(
 )
 _quirk(
     "strict-max-items",
-    lambda request: any(
-        spec.get("strict") and '"maxItems"' in json.dumps(spec["inputSchema"])
-        for spec in bodies(tools(request), "toolSpec")
-    ),
+    _strict_schema_has("maxItems"),
     FROM_MODEL + "tools.0.custom: For 'array' type, property 'maxItems' is not supported",
 )
 _quirk(
     "strict-one-of",
-    lambda request: any(
-        spec.get("strict") and '"oneOf"' in json.dumps(spec["inputSchema"])
-        for spec in bodies(tools(request), "toolSpec")
-    ),
+    _strict_schema_has("oneOf"),
     FROM_MODEL + "tools.0.custom: Schema type 'oneOf' is not supported",
 )
 _quirk(
